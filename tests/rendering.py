@@ -6,10 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from reading import call
+from reading import LOGS, ROOT, call
 
-ROOT = Path(__file__).parent.parent
-LOGS = ROOT / "fixtures" / "logs"
 PROGRAMS = ROOT / "fixtures" / "programs"
 CRASH = LOGS / "crashes" / "null_this.live.log"
 DEADLOCK = LOGS / "hangs" / "cycle_owners.debug.log"

@@ -1,13 +1,11 @@
 """`--check` and `--known`: only a new failure fails the build."""
 
 import json
-from pathlib import Path
 
 import pytest
 from capturing import findings, primary
-from reading import call
+from reading import LOGS, call
 
-LOGS = Path(__file__).parent.parent / "fixtures" / "logs"
 EXCEPTION = LOGS / "crashes" / "uncaught_exception.live.log"
 SIGNAL = LOGS / "crashes" / "null_this.live.log"
 HANG = LOGS / "hangs" / "cycle_owners.debug.log"

@@ -1,28 +1,7 @@
 """What a dump proves, what it only suggests, and who is merely a victim."""
 
+from dumps import crossing, dump, locking, method
 from reading import incident_of, rules
-
-
-def dump(*threads):
-    text = ""
-    for number, frames in enumerate(threads, 1):
-        text += f"\nThread {number} (Thread 0x7f00{number}000 (LWP {100 + number})):\n"
-        text += "".join(f"#{at}  0x00007f01 in {it}\n" for at, it in enumerate(frames))
-    return text
-
-
-def locking(address, *callers, call="pthread_mutex_lock"):
-    return [f"{call} (mutex={address:#x}) at ./nptl/lock.c:93", *callers]
-
-
-def method(name, this):
-    return f"{name} (this={this:#x}) at app.cc:{len(name)}"
-
-
-def crossing(wanted, held, **options):
-    callers = method("Cell::take", wanted), method("Cell::give", held), "work () at app.cc:90"
-    return locking(wanted + 8, *callers, **options)
-
 
 A, B = 0x55550000A000, 0x55550000B000
 RUNNING = ["mix (n=4) at app.cc:70", method("Cell::give", A), "work () at app.cc:90"]

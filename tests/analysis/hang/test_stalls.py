@@ -3,8 +3,8 @@
 import re
 
 import pytest
+from dumps import dump, locking
 from reading import LOGS, ROOT, culprit, fixture, incident_of, primary, report_of, rules, run
-from test_waits import dump, locking
 
 import tracetool
 from tracetool.analysis.hang.wrappers import wrapped_wait

@@ -14,13 +14,12 @@ import msgspec
 import pytest
 from capturing import TRACETOOL, is_alive, needs_linux, primary, started, tracetool, until
 from markdown_it import MarkdownIt
-from reading import call
+from reading import LOGS, call
 
 from tracetool import analyze, limits
 from tracetool.capture import procfs
 from tracetool.grouping import POOL_FILES, group_files
 
-LOGS = Path(__file__).parent.parent / "fixtures" / "logs"
 CORES = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 needs_cores = pytest.mark.skipif(len(CORES) < 2, reason="needs two cores, on Linux")
 

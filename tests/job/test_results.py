@@ -1,0 +1,125 @@
+"""What test runners say of their tests and suites."""
+
+import re
+from xml.etree import ElementTree
+
+import pytest
+from job_logs import fatal, job
+from reading import invoke, primary, report_of
+
+CTEST = {("checkout", "hang"), ("refund", "signal"), ("silent", "exception")}
+FAILED_TESTS = {
+    "gtest": {("Cart.Total", "exception"), ("Cart.Coupon", "exception")},
+    "catch2": {
+        ("the total is a product", "exception"),
+        ("a coupon applies", "exception"),
+        ("a refund is paid", "signal"),
+    },
+    "ctest": CTEST | {("total", "exception")},
+    "ctest_output": CTEST | {("Cart.Total", "exception")},
+    "ctest_verbose": CTEST | {("Cart.Total", "exception")},
+    "unittest": {
+        (f"__main__.CartTest.test_{name}", "exception")
+        for name in ("total", "price_as_text", "counts")
+    },
+    "xdist": {("test_refund", "signal"), ("test_total", "exception")},
+}
+
+
+@pytest.mark.parametrize("name", FAILED_TESTS)
+def test_each_failed_test_is_named_once(name):
+    report = report_of(job(name))
+    assert {(it.test, it.kind) for it in report.incidents} == FAILED_TESTS[name]
+    assert (report.outcome, len(fatal(report))) == ("failed", len(FAILED_TESTS[name]))
+
+
+@pytest.mark.parametrize("name", ["gtest", "catch2"])
+def test_an_exception_in_a_test_keeps_its_own_message(name):
+    errors = [(it.error.type, it.error.message) for it in report_of(job(name)).incidents]
+    assert ("C++ exception", "the coupon has expired") in errors
+
+
+@pytest.mark.parametrize("name", ["gtest", "ctest", "xdist"])
+def test_junit_and_annotations_carry_the_tests_names(name):
+    tests = {test for test, _ in FAILED_TESTS[name]}
+    cases = ElementTree.fromstring(invoke("parse", "--format", "junit", text=job(name)).stdout)
+    failed = cases.iterfind(".//testcase[failure]")
+    assert {it.get("name").partition(": ")[0] for it in failed} == tests
+    annotations = invoke("parse", "--format", "github", text=job(name)).stdout
+    assert set(re.findall(r"(?m)^::error .*?title=(.*?)%3A ", annotations)) == tests
+
+
+def test_a_crash_belongs_to_the_test_that_was_running():
+    (incident,) = report_of(
+        "[ RUN      ] Cart.Refund\nSegmentation fault (core dumped)\n"
+    ).incidents
+    assert (incident.test, incident.error.signal) == ("Cart.Refund", "SIGSEGV")
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "tests"),
+    [
+        ("gtest", "[  PASSED  ]", ["Cart.Total", "Cart.Coupon"]),
+        ("ctest", "20% tests passed", ["total", "checkout", "refund", "silent"]),
+    ],
+)
+def test_a_summary_alone_names_the_failed_tests(name, start, tests):
+    report = report_of(start + job(name).partition(start)[2])
+    assert (report.outcome, [it.test for it in report.incidents]) == ("failed", tests)
+
+
+@pytest.mark.parametrize(
+    ("summary", "count"),
+    [
+        ("..F.F\n2 failed, 3 passed in 0.31s", "2 tests"),
+        ("===== 3 passed, 1 error in 0.31s =====", "1 test"),
+        ("Ran 4 tests in 0.001s\n\nFAILED (failures=2, errors=1)", "3 tests"),
+        ("test cases: 4 | 1 passed | 3 failed", "3 tests"),
+        ("20% tests passed, 4 tests failed out of 5", "4 tests"),
+        ("100% tests passed, 1 tests failed out of 500", "1 test"),
+    ],
+)
+def test_a_red_run_that_names_no_test_is_still_counted(summary, count):
+    report = report_of(summary + "\n")
+    assert (report.outcome, primary(report).error.message) == ("failed", f"{count} failed")
+
+
+@pytest.mark.parametrize(
+    "summary",
+    [
+        "===== 3 passed, 1 xfailed in 0.31s =====",
+        "Ran 4 tests in 0.001s\n\nOK (expected failures=1)",
+        "All tests passed (5 assertions in 4 test cases)",
+        "[  PASSED  ] 3 tests.",
+        "t.py::test_a RERUN [ 50%]\nt.py::test_a PASSED [ 50%]\n1 passed, 1 rerun in 0.1s",
+        "0 failed, 3 passed in 1s\nJob succeeded",
+        "1/1 Test #1: a ....***Not Run (Disabled)   0.00 sec\n"
+        "100% tests passed, 0 tests failed out of 5",
+    ],
+)
+def test_a_green_run_has_finished(summary):
+    report = report_of(summary + "\n")
+    assert (report.outcome, report.incidents) == ("finished", [])
+
+
+def test_a_green_suite_does_not_excuse_the_red_one_before_it():
+    assert report_of("2 failed, 3 passed in 0.31s\n3 passed in 0.31s\n").outcome == "failed"
+
+
+def test_tests_of_one_name_in_two_suites_are_two():
+    log = "[ RUN      ] A.Total\na.cc:1: Failure\nwrong\n[  FAILED  ] A.Total (0 ms)\n"
+    report = report_of(log + "[ RUN      ] B.Total\n[  FAILED  ] B.Total (0 ms)\n")
+    assert [it.test for it in report.incidents] == ["A.Total", "B.Total"]
+
+
+def test_a_test_that_could_not_be_run_has_failed():
+    assert primary(report_of("1/1 Test #1: cart ....***Not Run   0.00 sec\n")).test == "cart"
+
+
+def test_a_test_that_passes_when_repeated_leaves_the_run_green():
+    report = report_of("""
+        1/1 Test #1: cart ....***Failed    0.01 sec
+            Test #1: cart ....   Passed    0.01 sec
+        100% tests passed, 0 tests failed out of 1
+    """)
+    assert (report.outcome, fatal(report)) == ("finished", set())
