@@ -12,10 +12,29 @@ from tracetool.report import Confidence, Effect, Kind, Position, Remedy, Source
 # The kinds that fail `--check`.
 FAILURES = ("exception", "signal", "hang")
 MAX_SUMMARY = 400
+# An address below this is null, or that of a member of a null object.
+NULL_PAGE = 4096
 
 # failed: it raised the error. thread: one thread of a dump. related: a rethrow or a wrapper.
 # history: what a checker knows of the memory or lock. forward: where the operation was called.
 Purpose = Literal["failed", "thread", "related", "history", "forward"]
+
+# The tables of `analysis/roles.toml`, which says what each means.
+ListedRole = Literal[
+    "reporting", "throwing", "signal-frame", "printer", "helper", "check-library", "signal-library",
+    "fault-handler", "runtime", "rust-runtime", "glue", "task", "startup", "main", "interpreter",
+    "evaluation", "binding", "dispatch", "framework", "plumbing", "library", "launcher",
+    "distributed", "collective", "watchdog", "gpu-allocator", "exit", "python-exit", "thread-exit",
+    "loader", "loading", "fork", "allocator", "heap", "pure-virtual", "thread-destructor",
+    "forced-unwind", "pool", "idle", "openmp", "sync-library", "unnamed-lock", "standard-library",
+    "scheduler", "posted-call", "polling", "gil-released", "wait-mutex", "wait-rwlock",
+    "wait-internal", "wait-condition", "wait-event", "wait-destroy", "wait-semaphore",
+    "wait-barrier", "wait-join", "wait-future", "wait-guard", "wait-once", "wait-gil", "timed",
+    "wait-unknown", "wait-sleep", "wait-input", "wait-file", "wait-output", "wait-child",
+]  # fmt: skip
+# python: a frame of Python code. waiting: it has a `wait-` role. system: it is not the program's
+# own code. machinery: in this stack it reports the failure, or was called by what does.
+FrameRole = Literal[ListedRole, "python", "waiting", "system", "machinery"]
 
 
 class Process(Struct, frozen=True):
@@ -60,7 +79,7 @@ class Format(Struct, frozen=True):
     # It prints each address less one.
     steps_back: bool = False
     # The role of its language's own library, where no file or module shows it.
-    runtime_role: str | None = None
+    runtime_role: FrameRole | None = None
 
 
 class Note(Struct, frozen=True):
@@ -99,7 +118,7 @@ class Frame(Struct, gc=False):
     repeats: int = 0
     # What the `with` blocks around that line have entered, as the source spells it.
     held: tuple[str, ...] = ()
-    roles: frozenset[str] = frozenset()
+    roles: frozenset[FrameRole] = frozenset()
 
 
 class Stack(Struct):

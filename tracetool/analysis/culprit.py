@@ -2,7 +2,7 @@
 
 from tracetool.analysis.roles import name_of
 from tracetool.lazy import regex
-from tracetool.model import Frame, Incident, Stack
+from tracetool.model import Frame, FrameRole, Incident, Stack
 from tracetool.report import Position
 from tracetool.symbols.names import bare_name
 
@@ -77,7 +77,7 @@ def machinery_depth(stack: Stack, has_crashed: bool) -> int:
     return _after_helpers(frames, depth) if depth or stack.format.starts_in_printer else 0
 
 
-def _roles_of(frames: list[Frame]) -> frozenset[str]:
+def _roles_of(frames: list[Frame]) -> frozenset[FrameRole]:
     return frozenset().union(*(it.roles for it in frames))
 
 

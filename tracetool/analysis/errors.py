@@ -2,7 +2,7 @@
 
 from tracetool.analysis.culprit import culprit_frame
 from tracetool.analysis.words import called
-from tracetool.model import Incident
+from tracetool.model import FrameRole, Incident
 from tracetool.report import Position
 
 
@@ -22,7 +22,7 @@ def in_culprit(incident: Incident) -> str:
     return f" in {called(frame)}"
 
 
-def find_role(incident: Incident, role: str) -> list[Position]:
+def find_role(incident: Incident, role: FrameRole) -> list[Position]:
     """The innermost frame with the role in the thread that failed, if there is one."""
     for at in incident.failed:
         for position, frame in enumerate(incident.stacks[at].frames):

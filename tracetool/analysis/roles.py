@@ -8,14 +8,16 @@ from functools import cache, lru_cache
 import msgspec
 
 from tracetool.lazy import regex
-from tracetool.model import Frame, Stack
+from tracetool.model import Frame, FrameRole, ListedRole, Stack
 
 GLIBC_DECORATION = regex(r"^(?:__GI_(?:_(?=_?dl_))?)?(?!_dl_)_*(?:libc_|new_)?|(?:64|_nocancel)$")
 PYTHONS_OWN = regex(r"/(?:lib(?:64)?/python[\d.]+t?|Lib)/(?!(?:site|dist)-packages/|test/)")
 INLINE_NAMESPACE = regex(r"::(?:__1|__ndk1|__cxx11|_V2)(?=::)")
 
 
-class Role(msgspec.Struct, forbid_unknown_fields=True):
+class Members(msgspec.Struct, forbid_unknown_fields=True):
+    """The frames that have a role."""
+
     names: list[str] = []
     modules: list[str] = []
     files: list[str] = []
@@ -25,18 +27,18 @@ class Patterns:
     """Finds the roles whose patterns match a text, without compiling any of them."""
 
     def __init__(self) -> None:
-        self.exact: dict[str, set[str]] = defaultdict(set)
+        self.exact: dict[str, set[FrameRole]] = defaultdict(set)
         # By their first character, each with its longest literal, to rule most out quickly.
-        self.globs: dict[str, list[tuple[str, list[str], str]]] = defaultdict(list)
+        self.globs: dict[str, list[tuple[str, list[str], FrameRole]]] = defaultdict(list)
 
-    def add(self, pattern: str, role: str) -> None:
+    def add(self, pattern: str, role: FrameRole) -> None:
         if "*" in pattern:
             parts = pattern.split("*")
             self.globs[pattern[0]].append((max(parts, key=len), parts, role))
         else:
             self.exact[pattern].add(role)
 
-    def roles(self, text: str) -> set[str]:
+    def roles(self, text: str) -> set[FrameRole]:
         globs = self.globs["*"] + self.globs.get(text[:1], [])
         found = {role for key, parts, role in globs if key in text and _fits(parts, text)}
         return found.union(self.exact.get(text, ()))
@@ -55,15 +57,15 @@ def _fits(parts: list[str], text: str) -> bool:
 
 
 class Roles:
-    def __init__(self, tables: list[dict[str, Role]]) -> None:
+    def __init__(self, tables: list[dict[ListedRole, Members]]) -> None:
         self.names, self.modules, self.files, self.located = (Patterns() for _ in range(4))
-        for name, role in [item for table in tables for item in table.items()]:
-            for pattern in role.names:
-                (self.located if " at " in pattern else self.names).add(pattern, name)
-            for pattern in role.modules:
-                self.modules.add(pattern.lower(), name)
-            for pattern in role.files:
-                self.files.add(pattern, name)
+        for role, members in [item for table in tables for item in table.items()]:
+            for pattern in members.names:
+                (self.located if " at " in pattern else self.names).add(pattern, role)
+            for pattern in members.modules:
+                self.modules.add(pattern.lower(), role)
+            for pattern in members.files:
+                self.files.add(pattern, role)
         self.of = lru_cache(maxsize=65_536)(self._of)
         self.of_module = lru_cache(maxsize=4096)(self.modules.roles)
         self.of_file = lru_cache(maxsize=4096)(self.files.roles)
@@ -86,9 +88,9 @@ class Roles:
         module: str | None,
         file: str | None,
         is_python: bool = False,
-        runtime_role: str | None = None,
-    ) -> frozenset[str]:
-        roles: set[str] = set()
+        runtime_role: FrameRole | None = None,
+    ) -> frozenset[FrameRole]:
+        roles: set[FrameRole] = set()
         is_python = is_python or bool(file and file.endswith(".py"))
         if module:
             roles |= self.of_module(base_name(module).lower())
@@ -117,7 +119,7 @@ class Roles:
 
 
 # Frames with these roles are not the program's own code.
-SYSTEM = {
+SYSTEM: set[FrameRole] = {
     "reporting", "signal-frame", "runtime", "glue", "startup", "interpreter", "allocator", "exit",
     "thread-exit", "loader", "loading", "openmp", "waiting",
 }  # fmt: skip
@@ -138,9 +140,9 @@ def base_name(path: str) -> str:
 
 
 @cache
-def _built_in_table() -> dict[str, Role]:
+def _built_in_table() -> dict[ListedRole, Members]:
     with open(os.path.join(os.path.dirname(__file__), "roles.toml"), "rb") as file:
-        return msgspec.convert(tomllib.load(file), dict[str, Role])
+        return msgspec.convert(tomllib.load(file), dict[ListedRole, Members])
 
 
 @cache
@@ -150,14 +152,14 @@ def built_in_roles() -> Roles:
 
 def project_roles(path: str | os.PathLike[str]) -> Roles:
     """The built-in roles and those of a file. A fault in it is a ValueError that names it."""
-    table = {}
+    table: dict[ListedRole, Members] = {}
     with open(path, encoding="utf-8-sig", errors="replace") as file:
         text = file.read()
     try:
-        for name, role in tomllib.loads(text).items():
+        for name, members in tomllib.loads(text).items():
             if name not in _built_in_table():
                 raise ValueError(f"[{name}] is no role; there are: {', '.join(_built_in_table())}")
-            table[name] = msgspec.convert(role, Role)
+            table[name] = msgspec.convert(members, Members)
     except (ValueError, msgspec.ValidationError) as error:
         raise ValueError(f"{path}: {error}") from None
     return Roles([_built_in_table(), table])

@@ -9,7 +9,7 @@ from tracetool.analysis.hang.wrappers import (
 )
 from tracetool.analysis.words import called, listed, threads_in_words
 from tracetool.lazy import regex
-from tracetool.model import Activity, Frame, Outside, Stack
+from tracetool.model import Activity, Frame, FrameRole, Outside, Stack
 from tracetool.report import Position
 
 DOING = {
@@ -53,7 +53,7 @@ class Thread(Struct, eq=False):
     position: int
     stack: Stack
     # The roles of all its frames.
-    roles: frozenset[str]
+    roles: frozenset[FrameRole]
     # What to call it where the dump gives it no id.
     stand_in: str = "the thread"
     state: str = "running"
@@ -159,11 +159,11 @@ class Thread(Struct, eq=False):
         top = self.stack.frames[: self.site] if self.state in SIGNALS + RESULTS else []
         return any("timed" in it.roles or TIME_LIMIT.search(it.args) for it in top)
 
-    def find(self, role: str, start: int = 0) -> int | None:
+    def find(self, role: FrameRole, start: int = 0) -> int | None:
         frames = self.stack.frames if role in self.roles else []
         return next((at for at in range(start, len(frames)) if role in frames[at].roles), None)
 
-    def has(self, role: str) -> bool:
+    def has(self, role: FrameRole) -> bool:
         return role in self.roles
 
     def at(self, *frames: int | None) -> list[Position]:

@@ -6,12 +6,11 @@ from tracetool.analysis.recursion import innermost_recursion
 from tracetool.analysis.rule import Rule, rule
 from tracetool.analysis.words import called, clip, listed, place
 from tracetool.lazy import regex
-from tracetool.model import Finding, Frame, Incident
+from tracetool.model import NULL_PAGE, Finding, Frame, Incident
 from tracetool.report import Confidence
 
 RULES: list[Rule[Incident]] = []
 
-NULL_PAGE = 4096
 NULL_THIS = regex(r"\bthis(?:@entry)?=0x0*([0-9a-f]{1,3})\b")
 NULL_ARGUMENT = regex(r"\b(\w++)(?:@entry)?=@?0x0*([0-9a-f]{1,3})\b")
 HEAP_MESSAGE = regex(
