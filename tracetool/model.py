@@ -3,11 +3,14 @@
 A field with a namesake in `report.py` is published under that name; the others stay inside.
 """
 
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct, field
 
 from tracetool.report import Confidence, Effect, Kind, Position, Remedy, Source
+
+if TYPE_CHECKING:
+    from tracetool.analysis.hang.graph import Dump
 
 # The kinds that fail `--check`.
 FAILURES = ("exception", "signal", "hang")
@@ -297,8 +300,11 @@ class Finding(Struct):
     confirm: str | None = None
 
     def accuse(self, suspects: list[str], sentence: str) -> None:
-        summary = f"{self.summary} {sentence}".strip()
         self.suspects = suspects
+        self.add_sentence(sentence)
+
+    def add_sentence(self, sentence: str) -> None:
+        summary = f"{self.summary} {sentence}".strip()
         self.summary = summary if len(summary) <= MAX_SUMMARY else summary[: MAX_SUMMARY - 1] + "…"
 
 
@@ -311,8 +317,9 @@ class Incident(Struct):
     facts: Facts = field(default_factory=Facts)
     # The stacks of the thread that failed, the native ones first.
     failed: list[int] = []
-    # A dump's threads and who waits for whom: the analysis's `Dump`, which the reports draw.
-    dump: Any = None
+    # A hang's or a snapshot's threads, and who waits for whom. It is None for the other kinds:
+    # `Any` in its place spares a test where the kind is known, and mypy still checks each use.
+    dump: "Dump | Any" = None
     culprit: Position | None = None
     caller: Position | None = None
     findings: list[Finding] = []

@@ -7,13 +7,11 @@ from msgspec import Struct
 from tracetool.analysis.culprit import users_frame
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.rules.ranks import MISMATCH
-from tracetool.analysis.words import origins_in_words, place, rank_of
+from tracetool.analysis.words import origins_in_words, place
 from tracetool.job.facts import JobFacts
-from tracetool.lazy import regex
 from tracetool.model import Collective, Finding, Incident
 
 MAX_RANKS = 1_000_000
-RANK_FILE = regex(r"(?i)(?:rank[_.-]?|workerlog\.)(\d{1,5})(?!\d)[^/]*$")
 # Every rank must give these the same number of elements.
 SAME_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE")
 # Ranks differ in these by design.
@@ -95,12 +93,12 @@ class Ranks:
         by_weight = sorted(self.positions, key=lambda it: (it.is_waiting, it.group in self.awaited))
         self.collectives = {it.rank: it for it in by_weight}
         self.world_size = max((log.world_size for log in logs), default=0)
-        files = [int(match[1]) + 1 for log in logs if (match := RANK_FILE.search(log.path))]
+        files = [rank + 1 for log in logs if (rank := log.rank) is not None]
         # The first failure of each rank, which come in the order of the story.
         self.failures: dict[int, Failure] = {}
         for failure in failures:
-            for rank in map(rank_of, failure.origins) if failure.incident.kind != "warning" else ():
-                if rank is not None:
+            if failure.incident.kind != "warning":
+                for rank in failure.ranks:
                     self.failures.setdefault(rank, failure)
         self.seen = self.failures.keys() | self.collectives.keys()
         self.size = min(max(self.world_size, *files, max(self.seen, default=0) + 1), MAX_RANKS)
@@ -108,8 +106,7 @@ class Ranks:
             rank
             for it in failures
             if "collective-timeout" in it.rules and "peer-failure" not in it.rules
-            for rank in map(rank_of, it.origins)
-            if rank is not None
+            for rank in it.ranks
         }
 
     def mismatch(self) -> Finding | None:

@@ -1,12 +1,14 @@
 """A failure: the incidents that are one bug, and the part that it can play in a job's story."""
 
+from collections import defaultdict
 from enum import IntEnum
 
 from msgspec import Struct
 
 from tracetool.analysis.errors import message_of
+from tracetool.analysis.words import rank_of
 from tracetool.job.facts import JobFacts
-from tracetool.model import FAILURES, Incident
+from tracetool.model import FAILURES, Incident, Time
 from tracetool.report import Effect
 
 STOP_RULES = frozenset({"interrupted", "time-limit"})
@@ -20,13 +22,13 @@ MAX_ORIGINS = 20_000
 class Part(IntEnum):
     """Where several failures could be the first cause, the one with the lowest part is."""
 
-    CAUSE = 0
+    CAUSE = 0  # An error, a crash or a deadlock of the process's own.
     EXIT = 1  # Only a launcher or a shell tells of it.
-    TIMEOUT = 2
+    TIMEOUT = 2  # A rank waited in a collective.
     FRAGMENT = 3  # A piece or an echo of another printout.
-    STOP = 4
-    VICTIM = 5
-    LAUNCHER = 6
+    STOP = 4  # A user or a scheduler ended the job.
+    VICTIM = 5  # A rank lost its peer.
+    LAUNCHER = 6  # A launcher's own error, on a rank that failed.
     BYSTANDER = 7  # It was dumped with the process that it waits for.
     SUSPICION = 8  # A dump with a possible finding.
     SNAPSHOT = 9
@@ -40,6 +42,7 @@ class Failure(Struct, eq=False):
     log: JobFacts
     part: Part = Part.CAUSE
     count: int = 0
+    # Sets that keep their order.
     origins: dict[str, None] = {}
     paths: dict[str, None] = {}
     tests: dict[str, None] = {}
@@ -52,6 +55,15 @@ class Failure(Struct, eq=False):
     @property
     def rules(self) -> set[str]:
         return {finding.rule for finding in self.incident.findings}
+
+    @property
+    def ranks(self) -> list[int]:
+        return [rank for rank in map(rank_of, self.origins) if rank is not None]
+
+    @property
+    def own_time(self) -> Time | None:
+        """Its time, unless that is only the time of a line above it."""
+        return self.incident.facts.time if self.incident.facts.has_own_time else None
 
     @property
     def fails_check(self) -> bool:
@@ -70,6 +82,14 @@ class Failure(Struct, eq=False):
             self.origins[origin] = None
         if incident.test:
             self.tests[incident.test] = None
+
+
+def by_log(failures: list[Failure]) -> dict[int, list[Failure]]:
+    """The failures under the `id` of their log."""
+    grouped = defaultdict(list)
+    for failure in failures:
+        grouped[id(failure.log)].append(failure)
+    return grouped
 
 
 def part_of(incident: Incident) -> Part:

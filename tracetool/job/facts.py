@@ -2,7 +2,10 @@
 
 from msgspec import Struct
 
+from tracetool.lazy import regex
 from tracetool.model import Collective
+
+RANK_FILE = regex(r"(?i)(?:rank[_.-]?|workerlog\.)(\d{1,5})(?!\d)[^/]*$")
 
 
 class JobFacts(Struct):
@@ -21,6 +24,12 @@ class JobFacts(Struct):
     positions: dict[int, dict[str | None, Collective]] = {}
     # The ranks whose end a launcher reports.
     launched: set[int] = set()
+
+    @property
+    def rank(self) -> int | None:
+        """The rank that the file is named after."""
+        match = RANK_FILE.search(self.path)
+        return int(match[1]) if match else None
 
     def begin_run(self) -> None:
         self.runs += 1

@@ -30,7 +30,7 @@ def add_figures(finding: Finding, incident: Incident) -> None:
         if (match := pattern.search(message))
     }
     figures = ", ".join(f"{_readable(size)} {label}" for label, size in sizes.items())
-    finding.accuse([], f"({figures})" if figures else "")
+    finding.add_sentence(f"({figures})" if figures else "")
     wanted, total = sizes.get("wanted", 0), sizes.get("in total", 0)
     allocated = sizes.get("allocated", 0)
     unused = sizes.get("reserved but unused", max(sizes.get("reserved", 0) - allocated, 0))
@@ -44,8 +44,7 @@ def add_figures(finding: Finding, incident: Incident) -> None:
         finding.advice = (
             f"{_readable(others)} of the device is not this allocator's. See with "
             f"{device_tools(incident)[0]} which other process holds it: an old run, another job, "
-            "or "
-            "other ranks on the same device."
+            "or other ranks on the same device."
         )
     elif wanted and unused > max(wanted, total * FRAGMENTED_SHARE) and "CUDA" in message:
         finding.advice = (
