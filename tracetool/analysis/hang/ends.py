@@ -116,7 +116,6 @@ def _is_deep(thread: Thread) -> bool:
 
 
 def _suspicion(thread: Thread, waiter: Thread) -> tuple[bool, bool, bool, bool, int, int]:
-    mine, theirs = _files(thread), _files(waiter)
     own = len(thread.own_frames)
     is_past_it = waiter.state in LOCKS and any(
         called(it) == waiter.where for it in thread.own_frames
@@ -126,7 +125,7 @@ def _suspicion(thread: Thread, waiter: Thread) -> tuple[bool, bool, bool, bool, 
         # A line of Python in a thread's own loop is most often a sleep.
         not is_at_rest(thread) and not (thread.is_unread and own < 2),
         thread.has("task") and waiter.state in RESULTS,
-        not mine.isdisjoint(theirs),
+        not _files(thread).isdisjoint(_files(waiter)),
         SUSPICION.get(thread.state, 2),
         own,
     )

@@ -102,7 +102,8 @@ class Holders:
         index: dict[int, list[Hold]] = defaultdict(list)
         for thread in sorted(self.threads, key=lambda it: not it.is_working):
             frames = thread.stack.frames
-            if spelled.isdisjoint(POINTER.findall(" ".join([it.args for it in frames]))):
+            arguments = " ".join([it.args for it in frames if "system" not in it.roles])
+            if spelled.isdisjoint(POINTER.findall(arguments)):
                 continue
             for position, frame in enumerate(frames):
                 if "system" not in frame.roles:
@@ -141,8 +142,9 @@ class Holders:
             return this
         if waiter.symbol and "+" not in waiter.symbol:
             return None
-        below = self.objects[: bisect_right(self.objects, waiter.lock)][-1:]
-        return below[0] if below and waiter.lock - below[0] < OBJECT_BYTES // 8 else None
+        below = bisect_right(self.objects, waiter.lock)
+        nearest = self.objects[below - 1] if below else 0
+        return nearest if waiter.lock - nearest < OBJECT_BYTES // 8 else None
 
     def inside_object(self, waiter: Thread) -> list[Hold]:
         owner = self.object_of(waiter)
@@ -173,8 +175,8 @@ class Holders:
             return True
         if thread.lock and thread.lock == waiter.lock:
             return False
-        owner = self.object_of(waiter)
-        if not differs and owner and owner == self.object_of(thread) and not class_of(frame):
+        owner = None if differs else self.object_of(waiter)
+        if owner and owner == self.object_of(thread) and not class_of(frame):
             return False  # It queues at the same object, which a caller only passed on.
         return hold.frame != thread.site or (differs and not self.is_at_first_lock(thread))
 

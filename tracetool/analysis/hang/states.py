@@ -114,8 +114,7 @@ def _spins(thread: Thread, wrappers: list[Frame]) -> bool:
 def _read_python(thread: Thread, start: int) -> None:
     """The standard library's frames name the wait. Without any, the line itself may."""
     frames = [it for it in thread.stack.frames[start : thread.site] if "python" in it.roles]
-    waits = _waits(frozenset().union(*(it.roles for it in frames)))
-    state = next((it for it in PYTHON_WAITS if it in waits), None)
+    state = _first_wait(frozenset().union(*(it.roles for it in frames)), PYTHON_WAITS)
     # A worker's loop with no task's frame inside it. Its queue may be written in C.
     in_loop = any("pool" in it.roles for it in frames or thread.stack.frames[start:][:1])
     if thread.frame and "standard-library" in thread.frame.roles and thread.state != "running":
@@ -131,8 +130,8 @@ def _read_python(thread: Thread, start: int) -> None:
 
 
 @lru_cache(maxsize=1024)
-def _waits(roles: frozenset[str]) -> frozenset[str]:
-    return frozenset(role[5:] for role in roles if role.startswith("wait-"))
+def _first_wait(roles: frozenset[str], waits: tuple[str, ...]) -> str | None:
+    return next((it for it in waits if f"wait-{it}" in roles), None)
 
 
 def _state(top: list[Frame], thread: Thread) -> str:
@@ -144,8 +143,9 @@ def _state(top: list[Frame], thread: Thread) -> str:
         return "team" if thread.frame and "idle" not in roles else "idle"
     if not _is_in_kernel(top[0]):
         return "running"
-    waits = _waits(roles) - (set() if _waits_for_once(top) else {"once"})
-    state = next((wait for wait in WAITS if wait in waits), None)
+    state = _first_wait(roles, WAITS)
+    if state == "once" and not _waits_for_once(top):
+        state = _first_wait(roles, ("unknown",))
     if state is None:
         # Without libc's symbols, a join or a semaphore is two or more unnamed frames.
         is_wait = len(top) > 1 and all(not name_of(it) and "runtime" in it.roles for it in top[:2])

@@ -1,5 +1,6 @@
 """A thread of a dump, and the states that it can be in."""
 
+from functools import cached_property
 from itertools import takewhile
 
 from msgspec import Struct
@@ -49,7 +50,7 @@ NOT_OWN = frozenset({"system", "plumbing"})
 MAX_OWN = 40
 
 
-class Thread(Struct, eq=False):
+class Thread(Struct, eq=False, dict=True):
     position: int
     stack: Stack
     # The roles of all its frames.
@@ -89,11 +90,11 @@ class Thread(Struct, eq=False):
     def frame(self) -> Frame | None:
         return None if self.site is None else self.stack.frames[self.site]
 
-    @property
+    @cached_property
     def where(self) -> str:
         return called(self.frame) if self.frame else "library code"
 
-    @property
+    @cached_property
     def own_frames(self) -> list[Frame]:
         """The program's frames from the site outwards, without lambdas and what starts a thread."""
         frames = self.stack.frames[self.site : self.site + MAX_OWN] if self.site is not None else []
@@ -160,7 +161,9 @@ class Thread(Struct, eq=False):
         return any("timed" in it.roles or TIME_LIMIT.search(it.args) for it in top)
 
     def find(self, role: FrameRole, start: int = 0) -> int | None:
-        frames = self.stack.frames if role in self.roles else []
+        if role not in self.roles:
+            return None
+        frames = self.stack.frames
         return next((at for at in range(start, len(frames)) if role in frames[at].roles), None)
 
     def has(self, role: FrameRole) -> bool:
@@ -178,5 +181,5 @@ def in_words(threads: list[Thread]) -> str:
 
 def this_of(frame: Frame) -> int | None:
     """In optimised code, the value on entry is the one to trust."""
-    match = (THIS_ON_ENTRY.search(frame.args) or THIS.search(frame.args)) if frame.args else None
+    match = ("@entry" in frame.args and THIS_ON_ENTRY.search(frame.args)) or THIS.search(frame.args)
     return int(match[1], 16) if match else None

@@ -61,13 +61,14 @@ def _is_blocked_in_task(thread: Thread) -> bool:
 
 
 def _starved_pool(dump: Dump) -> Finding | None:
+    submitting = {identity(it.frame) for it in dump.blocked if it.has("main") and it.frame}
+    in_task = {it for it in dump.blocked if _waits_in_task(it, submitting)}
     pools: dict[object, list[Thread]] = defaultdict(list)
-    for thread in dump.threads:
+    for thread in dump.threads if in_task else ():
         if root := _worker_loop(thread):
             pools[class_of(root) or identity(root), this_of(root)].append(thread)
-    submitting = {identity(it.frame) for it in dump.blocked if it.frame and it.has("main")}
     for workers in pools.values():
-        if not all(_waits_in_task(it, submitting) for it in workers):
+        if not in_task.issuperset(workers):
             continue
         by_future = all(it.state == "future" for it in workers)
         is_named = any(it.has("pool") for it in workers)
