@@ -37,6 +37,7 @@ THREAD = Shape(
 )
 # The registers stand between a thread's heading and its frames.
 MAX_HEADER_LINES = 60
+FRAME_GAP = 1
 
 
 def read_tombstone(lines: Lines) -> Iterator[Event]:
@@ -45,7 +46,8 @@ def read_tombstone(lines: Lines) -> Iterator[Event]:
     for line in lines.following(MAX_HEADER_LINES):
         if signal := line.fit(SIGNAL):
             error.signal = f"SIG{signal['signal']}"
-            if signal["address"] and int(signal["code"] or 1) > 0 and error.signal != "SIGABRT":
+            was_sent = int(signal["code"] or 1) <= 0 or error.signal == "SIGABRT"
+            if signal["address"] and not was_sent:
                 error.fault_address = int(signal["address"], 16)
         elif abort := line.fit(ABORT_MESSAGE):
             error.message = abort["message"]
@@ -57,7 +59,7 @@ def read_tombstone(lines: Lines) -> Iterator[Event]:
         else:
             continue
         lines.take()
-    stack.frames = read_frames(lines)
+    stack.frames = _frames(lines)
     dump.stacks.append(stack)
     if error.signal or error.message:
         dump.kind, dump.error = "signal", error
@@ -71,10 +73,10 @@ def read_tombstone(lines: Lines) -> Iterator[Event]:
     yield dump
 
 
-def read_frames(lines: Lines) -> list[Frame]:
+def _frames(lines: Lines) -> list[Frame]:
     """The Play Console numbers every frame 0."""
     frames: list[Frame] = []
-    for line in lines.following(1):
+    for line in lines.following(FRAME_GAP):
         if match := line.fit(FRAME):
             if frames and int(match["index"]) < (frames[-1].index or 0):
                 break
@@ -87,7 +89,7 @@ def read_frames(lines: Lines) -> list[Frame]:
 
 def frame_of(match: Match) -> Frame:
     address = address_of(match["address"])
-    return Frame(int(match["index"]), match["function"], None, address, match["module"])
+    return Frame(int(match["index"]), match["function"], address=address, module=match["module"])
 
 
 READERS = dict.fromkeys((FRAME, SIGNAL, ABORT_MESSAGE, THREAD), read_tombstone)

@@ -8,7 +8,7 @@ from tracetool.formats.any_frame import parse_any_frame
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Link, Printout
 from tracetool.formats.messages import split_type
-from tracetool.formats.signals import FAULTS, signal_in
+from tracetool.formats.signals import CRASHES, signal_in, signal_of_status
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line, text_of
 from tracetool.logs.shapes import Match, Role, Shape
@@ -68,16 +68,14 @@ IN_FUNCTION = regex(r"\bIn function '(.+?)'")
 STAMP = regex(r"^.{0,40}?\d\d:\d\d:\d\d[\d.,+Z]*\]? ")
 # How many lines below a signal's may give its address, and above a trace its error.
 ADDRESS_LINES, ERROR_LINES = 4, 6
-# A shell's status for a process that a signal ended is this much above the signal's number.
-SIGNALLED = 128
 
 
 def read_fatal_signal(lines: Lines) -> Iterator[Event]:
     line = lines.line
     assert line.match
-    if (signal := _signal_of(line.match)) not in FAULTS:
+    if (signal := _signal_of(line.match)) not in CRASHES:
         return
-    above = _said(lines.above())
+    above = _last_said(lines.above())
     lines.take_first()
     error = Error(signal=signal)
     printout = Printout(ANNOUNCEMENT, "signal", error)
@@ -95,7 +93,7 @@ def read_fatal_signal(lines: Lines) -> Iterator[Event]:
 
 def _signal_of(announcement: Match) -> str | None:
     if status := announcement["status"]:
-        return signal_in(str(int(status) - SIGNALLED))
+        return signal_of_status(int(status))
     parts = announcement.groupdict()
     return signal_in(next(it for name, it in parts.items() if it and name != "lead"))
 
@@ -111,7 +109,7 @@ def _failed_check(said: list[Line]) -> Line | None:
     return next((it for it in checks if SITE.search(it.text)), None)
 
 
-def _said(above: list[Line]) -> list[Line]:
+def _last_said(above: list[Line]) -> list[Line]:
     """The last lines that are neither a heading nor a frame."""
     return [it for it in above if it.text and not _is_layout(it.text)][-ERROR_LINES:]
 
@@ -126,17 +124,13 @@ def announced(lines: Lines, stack: Stack) -> Printout:
     """A trace that a program printed of itself, with what the lines above say of the failure."""
     printout = Printout(stack.format, stacks=[stack])
     above = [it for it in lines.above() if it.text]
-    said = _said(above)
-    for line in reversed(said):
-        if signal := _signal_named(line):
-            printout.kind, printout.error = "signal", Error(signal=signal)
-        elif FAILURE.search(line.text) or (line.entry and line.entry.level in ("error", "fatal")):
-            printout.kind, printout.error = "exception", _error(line, said)
-        else:
-            continue
+    said = _last_said(above)
+    if line := next(filter(_tells_of_failure, reversed(said)), None):
+        signal = _signal_named(line)
+        printout.kind = "signal" if signal else "exception"
+        printout.error = Error(signal=signal) if signal else _error(line, said)
         lines.take_above(above[above.index(line) :])
-        break
-    if not printout.error:
+    else:
         lines.take_above([] if said else above)
         printout.link = Link.TRACE
     entry = (lines.first or lines.line).entry
@@ -147,6 +141,11 @@ def announced(lines: Lines, stack: Stack) -> Printout:
     return with_crash_above(lines, printout)
 
 
+def _tells_of_failure(line: Line) -> bool:
+    is_error_entry = line.entry and line.entry.level in ("error", "fatal")
+    return bool(is_error_entry or _signal_named(line) or FAILURE.search(line.text))
+
+
 def _signal_named(line: Line) -> str | None:
     words = NAMED_SIGNAL.search(line.text)
     return signal_in(words[words.lastindex or 0]) if words else None
@@ -154,9 +153,10 @@ def _signal_named(line: Line) -> str | None:
 
 def _error(line: Line, said: list[Line]) -> Error:
     """What the line says, or if it is only a banner, the line below it that gives a site."""
-    below = said[said.index(line) + 1 :][:1]
-    if below and not SITE.search(line.text) and SITE.search(below[0].text):
-        line = below[0] if line.text.rstrip().endswith((":", "==", "**")) else line
+    is_banner = line.text.rstrip().endswith((":", "==", "**")) and not SITE.search(line.text)
+    below = said[said.index(line) + 1 :]
+    if is_banner and below and SITE.search(below[0].text):
+        line = below[0]
     text = STAMP.sub("", line.text).strip().lstrip("#*=> ").rstrip("#* ")
     error = Error(*split_type(text), is_guessed=True)
     if site := SITE.search(text):

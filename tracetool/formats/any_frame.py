@@ -38,6 +38,7 @@ LEFT = tuple(
         ),
     )
 )
+# A pattern cannot name two groups alike, so `same` is a second spelling of its other group.
 RIGHT = tuple(
     map(
         regex,
@@ -58,7 +59,7 @@ BRACKETED = regex(r"\([^()]*\)|<[^<>]*>|\[[^\[\]]*\]|\{[^{}]*\}|`[^`']*'")
 SYMBOL = regex(r"(?:[\w:~*&$]+ ){0,4}[*&]*(?:[A-Za-z_~$.]|::)[\w:~$.@/]*(?:operator.*)?(?: const)?")
 UNNAMED = ("", "?", "??", "???", "()", "unknown", "<unknown>", "(unknown)", "[unknown]", "n/a")
 MAX_CHARACTERS, TAIL_CHARACTERS = 5_000, 400
-MAX_PARTS = 12
+MAX_PARTS, MAX_BRACKET_DEPTH = 12, 24
 
 
 def parse_any_frame(text: str) -> Frame | None:
@@ -83,14 +84,17 @@ def _parse(text: str) -> Frame | None:
         if not text or not is_symbol(text):
             return None
         frame.function = text
+    return frame if _has_enough_parts(frame, text, has_offset) else None
+
+
+def _has_enough_parts(frame: Frame, symbol: str, has_offset: bool) -> bool:
     is_placed, is_numbered = bool(frame.module or frame.file), frame.index is not None
     if frame.address:
-        return frame if frame.function or is_placed or is_numbered or text == "???" else None
+        return bool(frame.function) or is_placed or is_numbered or symbol == "???"
     if not frame.function:
-        return frame if is_placed and (is_numbered or has_offset) else None
-    is_code = "::" in text or text.endswith(")") or has_offset
-    signs = is_placed + is_numbered + is_code
-    return frame if frame.file or has_offset or signs > 1 else None
+        return is_placed and (is_numbered or has_offset)
+    is_code = "::" in symbol or symbol.endswith(")")
+    return bool(frame.file) or has_offset or is_placed + is_numbered + is_code > 1
 
 
 def _peeled(text: str, frame: Frame) -> str:
@@ -117,9 +121,10 @@ def _keep(parts: dict[str, str | None], frame: Frame) -> None:
 
 
 def _outside_brackets(text: str) -> str:
-    count = 1
-    for _ in range(MAX_PARTS * 2):
-        text, count = BRACKETED.subn("", text) if count else (text, 0)
+    for _ in range(MAX_BRACKET_DEPTH):
+        text, count = BRACKETED.subn("", text)
+        if not count:
+            break
     return text
 
 

@@ -43,12 +43,9 @@ def read_trace(lines: Lines) -> Iterator[Event]:
 
 def _frame(match: Match) -> Frame:
     address = address_of(match["address"] or match["source_address"])
-    frame = Frame(index_of(match["index"]), match["function"] or None, None, address)
-    frame.module, frame.file, frame.line = (
-        match["module"] or None,
-        match["file"],
-        number_of(match["line"]),
-    )
+    frame = Frame(index_of(match["index"]), match["function"] or None, address=address)
+    frame.module = match["module"] or None
+    frame.file, frame.line = match["file"], number_of(match["line"])
     return frame
 
 

@@ -105,16 +105,17 @@ HARMLESS = regex(
 )
 # A captured trace begins with this number, since it leaves out the frames that capture it.
 FIRST_CAPTURED = 4
+THREAD_GAP = 10
 
 
 def read_trace(lines: Lines) -> Iterator[Event]:
     """A trace, and the message above it unless another reader has that."""
     line, site = lines.line, None
-    if line.is_frame and not _is_sure(line):
+    if line.is_frame and not _is_surely_frame(line):
         return
     if line.shape is RAISED:
         match = lines.take_first()
-        site = Error(None, None, None, match["function"], match["file"], int(match["line"]))
+        site = Error(function=match["function"], file=match["file"], line=int(match["line"]))
     stack = read_stack(lines)
     printout = Printout(stack.format, "exception", site, [stack], Link.TRACE)
     is_start = not line.is_frame or stack.frames[0].index in (0, FIRST_CAPTURED, None)
@@ -134,8 +135,7 @@ def read_stack(lines: Lines) -> Stack:
     return Stack(C10, frames=read_frames(lines, _parse))
 
 
-def _is_sure(line: Line) -> bool:
-    """Whether the line alone is enough to tell that it is a frame."""
+def _is_surely_frame(line: Line) -> bool:
     match = line.match
     if match and line.shape is CAPTURED_FRAME and line.is_whole:
         return bool(NATIVE_NAME.match(match["function"])) or match["place"].endswith(SOURCE_ENDINGS)
@@ -159,18 +159,19 @@ def _parse(line: Line, above: Frame | None) -> Frame | None:
 def _unix(match: Match, above: Frame | None) -> Frame | None:
     index = int(match["index"])
     if match["offset"]:
-        function, offset = match["function"].strip(), match["offset"]
-        frame = Frame(
-            index, None, None, address_of(match["address"]), match["module"].strip() or None
-        )
+        function = match["function"].strip()
+        offset = int(match["offset"], 16 if "x" in match["offset"] else 10)
+        frame = Frame(index, address=address_of(match["address"]))
+        frame.module = match["module"].strip() or None
         if function in UNNAMED:
-            frame.module_offset = int(offset, 16 if "x" in offset else 10)
+            frame.module_offset = offset
         else:
-            frame.function, frame.symbol_offset = function, int(offset, 16 if "x" in offset else 10)
+            frame.function, frame.symbol_offset = function, offset
         return frame
     if match["symbol_line"] and (symbol := parse_symbol_line(match["symbol_line"])):
         symbol.index = index
         return symbol
+    # The line is cut short, perhaps inside its name.
     function = match.string.partition(":")[2].strip().partition(" + ")[0].removesuffix(" +")
     is_named = function not in UNNAMED and not "<unknown function>".startswith(function)
     return Frame(index, function if is_named else None) if is_next(index, above) else None
@@ -196,6 +197,7 @@ def parse_captured(line: Line, above: Frame | None) -> Frame | None:
     place, number = match["place"], match["line"]
     frame = Frame(int(match["index"]), None if match["function"] in UNNAMED else match["function"])
     if BINARY.search(place) and "/include/" not in place and number != "0":
+        # Without addr2line the number is an offset, one less than the return address's.
         frame.module, frame.module_offset = place, int(number) + 1
     elif place not in ("", "??"):
         frame.file, frame.line = place, number_of(number)
@@ -205,18 +207,15 @@ def parse_captured(line: Line, above: Frame | None) -> Frame | None:
 def read_signal(lines: Lines) -> Iterator[Event]:
     """The handler has each thread print its own stack."""
     heading: Match | None = lines.take_first()
-    dump = None
     while heading:
-        if dump and dump.facts.pid != int(heading["pid"]):
-            yield dump
-            dump = None
-        dump = dump or Printout(C10, "signal", Error(signal=heading["signal"]))
-        dump.facts.pid, thread = int(heading["pid"]), heading["thread"]
-        frames = read_frames(lines, _parse)
-        dump.stacks.append(Stack(C10, thread, frames, "thread", None, int(thread), by_handler=True))
-        heading = lines.take_next(SIGNAL, 10)
-    assert dump
-    yield dump
+        dump = Printout(C10, "signal", Error(signal=heading["signal"]))
+        dump.facts.pid = int(heading["pid"])
+        while heading and int(heading["pid"]) == dump.facts.pid:
+            stack = Stack(C10, heading["thread"], read_frames(lines, _parse), "thread")
+            stack.lwp, stack.by_handler = int(heading["thread"]), True
+            dump.stacks.append(stack)
+            heading = lines.take_next(SIGNAL, THREAD_GAP)
+        yield dump
 
 
 def read_unhandled(lines: Lines) -> Iterator[Event]:
@@ -243,7 +242,7 @@ def read_warning(lines: Lines) -> Iterator[Event]:
     lines.take_above(above[position:-1])
     message = "\n".join(line.text for line in above[position:])[start.end() :].strip()
     if not HARMLESS.search(message):
-        error = Error(start["type"], message, None, end["function"], end["file"])
+        error = Error(start["type"], message, function=end["function"], file=end["file"])
         error.line = number_of(end["line"])
         if not error.file and (entry := above[position].entry):
             error.file, error.line = entry.file, entry.line

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout, Setting
 from tracetool.formats.messages import read_message
-from tracetool.formats.python import ERROR, KNOWN_TYPE
-from tracetool.formats.wrapped import unwrap
+from tracetool.formats.python import ERROR, KNOWN_TYPE, SOURCE_INDENT
+from tracetool.formats.wrapped import PROBED_CHARACTERS, unwrap
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape
@@ -69,7 +69,7 @@ AFTERMATH = regex(
 
 def explanation_in(line: Line) -> str | None:
     """What a library or a compiler logged as it failed, before the error was raised."""
-    match = EXPLANATION.search(line.text[:1000])
+    match = EXPLANATION.search(line.text[:PROBED_CHARACTERS])
     return match[0] if match else None
 
 
@@ -77,16 +77,16 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
     """The error that a line with no trace states, and whether its form leaves no doubt of that."""
     if line.entry and line.entry.level in ("info", "warning"):
         return None
-    match = line.fit(ERROR) if line.indent < 4 else None
+    match = line.fit(ERROR) if line.indent < SOURCE_INDENT else None
     is_error = match and KNOWN_TYPE.match(match["type"]) and not match["type"].endswith("Warning")
     if match and is_error and (match["message"] or match["type"] == "KeyboardInterrupt"):
         error = Error(match["type"], match["message"])
         unwrap(error, Facts())
         return error, match["type"] != "Error"
     text = line.text.strip()
-    if PASSED_TEST.search(text[:1000]):
+    if PASSED_TEST.search(text[:PROBED_CHARACTERS]):
         return None  # Its name may quote an error.
-    if not (COMPLAINT.search(DENIAL.sub("", text[:1000])) or "NCCL WARN" in text):
+    if not (COMPLAINT.search(DENIAL.sub("", text[:PROBED_CHARACTERS])) or "NCCL WARN" in text):
         return None
     return Error(message=explanation_in(line) or text), False
 

@@ -8,7 +8,7 @@ from tracetool.formats.events import Event, Link, Position, Printout, WorldSize
 from tracetool.formats.frames import index_of
 from tracetool.formats.messages import read_message
 from tracetool.formats.python import PYTHON, read_python_frames
-from tracetool.formats.wrapped import GROUP_TAG, global_rank
+from tracetool.formats.wrapped import GROUP_TAG, PROBED_CHARACTERS, global_rank
 from tracetool.lazy import regex
 from tracetool.logs.shapes import Role, Shape
 from tracetool.model import Collective, Error, Format, Stack
@@ -69,7 +69,7 @@ def read_failure(lines: Lines) -> Iterator[Event]:
     line = lines.line
     lines.take_first()
     # A progress bar or a logger's header may stand before the group's tag.
-    tag = GROUP_TAG.search(line.text[:1000])
+    tag = GROUP_TAG.search(line.text[:PROBED_CHARACTERS])
     text = line.text[tag.start() if tag else 0 :].strip()
     is_vague = line.shape is PROGRESS
     error = Error(message=text if is_vague else read_message(lines, text, aborts=True))
@@ -109,7 +109,9 @@ def read_record(lines: Lines) -> Iterator[Event]:
         yield dump
     if rank is not None:
         group, operation, size = match["group"], match["operation"], int(match["size"])
-        yield Position(Collective(rank, group, operation, number, size, number, is_waiting))
+        collective = Collective(rank, group, operation, number, size, enqueued=number)
+        collective.is_waiting = is_waiting
+        yield Position(collective)
 
 
 def read_call(lines: Lines) -> Iterator[Event]:

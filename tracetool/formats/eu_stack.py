@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tracetool.formats.announcements import with_crash_above
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import REST_OF_FRAME, SOURCE_BELOW, address_of, number_of, read_frames
+from tracetool.formats.frames import REST_OF_FRAME, add_source, address_of, hex_of, read_frames
 from tracetool.formats.observed import read_observations
 from tracetool.formats.signals import signal_in
 from tracetool.logs.lines import Line
@@ -37,43 +37,45 @@ THREAD = Shape(
 )
 # systemd lists every module before the first thread.
 MAX_HEADER_LINES = 250
+THREAD_GAP = 10
 
 
 def read_dump(lines: Lines) -> Iterator[Event]:
-    dump, first = Printout(EU_STACK), lines.line
-    if first.shape is INFO:
+    dump = Printout(EU_STACK)
+    if lines.line.shape is INFO:
         dump.error = Error(signal=signal_in(lines.take_first()["signal"]))
-    if header := lines.take_next(CORE, MAX_HEADER_LINES * bool(dump.error)):
+    if header := lines.take_next(CORE, MAX_HEADER_LINES if dump.error else 0):
         dump.kind = "signal"
     elif dump.error:
         return
     if header := header or lines.take_next(PROCESS):
         dump.facts.pid, dump.facts.all_threads = int(header["pid"]), True
-    while True:
-        heading = lines.take_next(THREAD, 10 if dump.stacks else MAX_HEADER_LINES * bool(header))
-        thread = heading["thread"] if heading else None
-        frames = read_frames(lines, _parse, 50 if heading else 0)
-        if not heading and not frames:
-            break
-        stack = Stack(EU_STACK, thread, frames, lwp=int(thread) if thread else None)
+    gap = MAX_HEADER_LINES if header else 0
+    while stack := _next_stack(lines, gap):
         stack.purpose = "failed" if dump.kind and not dump.stacks else "thread"
         dump.stacks.append(stack)
+        gap = THREAD_GAP
     read_observations(lines, dump)
     yield with_crash_above(lines, dump)
 
 
+def _next_stack(lines: Lines, gap: int) -> Stack | None:
+    if heading := lines.take_next(THREAD, gap):
+        thread = heading["thread"]
+        return Stack(EU_STACK, thread, read_frames(lines, _parse), lwp=int(thread))
+    frames = read_frames(lines, _parse, 0)
+    return Stack(EU_STACK, frames=frames) if frames else None
+
+
 def _parse(line: Line, above: Frame | None) -> Frame | None:
     if not (match := line.fit(FRAME)):
-        if above and (source := line.fit(SOURCE_BELOW)):
-            above.file, above.line = source["file"], number_of(source["line"])
-            return above
-        return None
+        return add_source(above, line)
     function, module = (
         None if it in ("", "n/a") else it for it in match.group("function", "module")
     )
-    frame = Frame(int(match["index"]), function, None, address_of(match["address"]))
+    frame = Frame(int(match["index"]), function, address=address_of(match["address"]))
     frame.module = match["path"] or module
-    frame.module_offset = int(match["offset"], 16) if match["offset"] and module else None
+    frame.module_offset = hex_of(match["offset"]) if module else None
     return frame
 
 

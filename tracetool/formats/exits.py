@@ -4,17 +4,17 @@ from collections.abc import Iterator
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Exit, Finish, Printout, Stop
-from tracetool.formats.signals import signal_in
+from tracetool.formats.signals import signal_in, signal_of_status
 from tracetool.logs.shapes import Role, Shape
 from tracetool.model import Error, Format
 
 WORKER = Format("worker")
 
-FAULTS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception"
+CRASH_WORDS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating point exception"
 SHELL = Shape(
     Role.LINE,
     r"(?P<job>\S+: (?:line )?\d+: +(?:\d+ +)?|\[\d+\][+-]? +(?:\d+ +)?)?"
-    rf"(?P<words>«{FAULTS}|Abort trap|Killed|Terminated»)(?:: \d+)?"
+    rf"(?P<words>«{CRASH_WORDS}|Abort trap|Killed|Terminated»)(?:: \d+)?"
     r"(?P<core> +\(core dumped\))?(?(job)(?: .*)?|(?(core).*))$",
     example="./job.sh: line 7:  4120 Segmentation fault      (core dumped) ./solver",
 )
@@ -76,10 +76,10 @@ def read_shell(lines: Lines) -> Iterator[Event]:
 
 
 def exit_of(code: int, who: str, rank: int | None = None) -> Event:
-    """A negative status is a signal's number, as is a shell's less 128."""
+    """What an exit status says of the process, in the name of the witness `who`."""
     if not code:
         return Finish()
-    signal = signal_in(str(-code if code < 0 else code - 128)) if not 0 < code <= 128 else None
+    signal = signal_of_status(code)
     if signal in STOPS and rank is None:
         return Stop(signal, f"{who} ended with status {code}")
     if signal:
@@ -89,7 +89,8 @@ def exit_of(code: int, who: str, rank: int | None = None) -> Event:
 
 def read_status(lines: Lines) -> Iterator[Event]:
     parts = lines.take_first().groupdict()
-    witness, code = next(it for it in parts.items() if it[1] and it[1].isdecimal())
+    witness, code = next((name, it) for name, it in parts.items() if it and it.isdecimal())
+    # One of compose's services may finish while the others go on.
     if int(code) or witness != "compose":
         yield exit_of(int(code), "make" if witness == "make" else "the runner")
 
@@ -111,9 +112,13 @@ def read_cancelled(lines: Lines) -> Iterator[Event]:
 
 
 def read_signalled(lines: Lines) -> Iterator[Event]:
-    signal = signal_in(lines.line.match.groupdict().get("signal", "2") if lines.line.match else "")
-    if signal in STOPS:
+    assert lines.line.match
+    if (signal := signal_in(lines.line.match["signal"])) in STOPS:
         yield Stop(signal, f"it received {signal}")
+
+
+def read_interrupted(lines: Lines) -> Iterator[Event]:
+    yield Stop("SIGINT", "it received SIGINT")
 
 
 def read_worker_fault(lines: Lines) -> Iterator[Event]:
@@ -129,6 +134,6 @@ READERS = {
     JENKINS_FAILED: read_jenkins_failed,
     CANCELLED: read_cancelled,
     SIGNALLED: read_signalled,
-    INTERRUPTED: read_signalled,
+    INTERRUPTED: read_interrupted,
     WORKER_FAULT: read_worker_fault,
 }

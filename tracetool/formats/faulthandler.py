@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import address_of, read_frames
+from tracetool.formats.frames import address_of, hex_of, read_frames
 from tracetool.formats.python import PYTHON, parse_frame, read_python_frames
 from tracetool.formats.signals import signal_in
 from tracetool.logs.lines import Line
@@ -23,8 +23,8 @@ FATAL = Shape(
 TIMEOUT = Shape(Role.LINE, r"«Timeout \(\d»[\d:.]+\)!", example="Timeout (0:05:00)!")
 THREAD = Shape(
     Role.HEADING,
-    r"(?:(?P<word>Current t|T)hread (?P<id>0x[0-9a-f]{1,16})(?: \[(?P<name>[^\]]*)\])?|Stack"
-    r"|Current thread's (?P<native>C stack) trace) «\(most recent call first\):»",
+    r"(?:(?:Current thread|(?P<other>Thread)) (?P<id>0x[0-9a-f]{1,16})(?: \[(?P<name>[^\]]*)\])?"
+    r"|Stack|Current thread's (?P<native>C stack) trace) «\(most recent call first\):»",
     example="Current thread 0x00007f00be21bb80 [python] (most recent call first):",
 )
 C_FRAME = Shape(
@@ -44,7 +44,7 @@ PY_BT = Shape(
     r"«Traceback \(most recent call first\):»",
     example="Traceback (most recent call first):",
 )
-THREAD_GAP = 10
+THREAD_GAP, HEADLESS_GAP = 10, 2
 
 
 def read_dump(lines: Lines) -> Iterator[Event]:
@@ -54,18 +54,18 @@ def read_dump(lines: Lines) -> Iterator[Event]:
         dump.facts.all_threads, dump.facts.timed_out = True, lines.line.shape is TIMEOUT
         if lines.line.shape is FATAL and match["message"]:
             signal = signal_in(match["message"])
-            dump.kind, dump.aborts = ("signal", False) if signal else ("exception", True)
+            dump.kind, dump.aborts = "signal" if signal else "exception", not signal
             dump.error = Error(message=match["message"], signal=signal)
     while heading := lines.take_next(THREAD, THREAD_GAP):
         dump.stacks.append(_stack(lines, heading, has_failed=bool(dump.kind)))
     if not dump.stacks:
-        dump.stacks.append(Stack(PYTHON, frames=read_frames(lines, _python_frame, 2)))
+        dump.stacks.append(Stack(PYTHON, frames=read_frames(lines, _python_frame, HEADLESS_GAP)))
     yield dump
 
 
 def _stack(lines: Lines, heading: Match, has_failed: bool) -> Stack:
     stack = Stack(PYTHON, heading["id"], label=heading["name"])
-    stack.purpose = "failed" if has_failed and heading["word"] != "T" else "thread"
+    stack.purpose = "failed" if has_failed and not heading["other"] else "thread"
     if heading["native"]:
         stack.format, stack.by_handler = C_STACK, True
     stack.frames = read_frames(lines, _c_frame if heading["native"] else _python_frame)
@@ -81,12 +81,12 @@ def _python_frame(line: Line, above: Frame | None) -> Frame | None:
 def _c_frame(line: Line, above: Frame | None) -> Frame | None:
     if not (match := line.fit(C_FRAME)):
         return None
-    frame = Frame(None, match["function"] or None, None, address_of(match["address"]))
-    frame.module, offset = match["module"], match["offset"] and int(match["offset"], 16)
-    if frame.function:
-        frame.symbol_offset = offset or None
+    frame = Frame(address=address_of(match["address"]), module=match["module"])
+    offset = hex_of(match["offset"]) or None
+    if match["function"]:
+        frame.function, frame.symbol_offset = match["function"], offset
     else:
-        frame.module_offset = offset or None
+        frame.module_offset = offset
     return frame
 
 

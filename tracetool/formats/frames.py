@@ -11,6 +11,8 @@ from tracetool.model import Frame
 
 # How many other lines may stand inside a stack.
 STACK_GAP = 50
+# What fits into 64 bits.
+MAX_DIGITS = 18
 # For a look ahead, which `.*` would make quadratic where many frames share a line.
 REST_OF_FRAME = f".{{0,{limits.MAX_FRAME_CHARACTERS}}}"
 
@@ -43,6 +45,19 @@ def read_frames(lines: Lines, parse: Parser, most: int = STACK_GAP) -> list[Fram
     return frames
 
 
+def add_source(above: Frame | None, line: Line, shape: Shape = SOURCE_BELOW) -> Frame | None:
+    """The frame above, if this line gives its file and line."""
+    if not (above and (source := line.fit(shape))):
+        return None
+    above.file, above.line = source["file"], number_of(source["line"])
+    return above
+
+
+def named_frame(name: str | None, file: str | None, line: int | None) -> Frame:
+    """A frame of Python or Java, whose function is printed as a bare name."""
+    return Frame(function=name, name=name, file=file, line=line)
+
+
 def is_next(index: int, above: Frame | None) -> bool:
     return index == ((above.index or 0) + 1 if above else 0)
 
@@ -59,6 +74,10 @@ def index_of(digits: str | None) -> int | None:
     return int(digits) if digits else None
 
 
+def hex_of(digits: str | None) -> int | None:
+    return int(digits, 16) if digits else None
+
+
 def number_of(digits: str | None) -> int | None:
     """A line number, where 0 means that there is none."""
-    return (int(digits) or None) if digits and len(digits) < 19 else None
+    return (int(digits) or None) if digits and len(digits) <= MAX_DIGITS else None

@@ -53,6 +53,8 @@ UCX_HEADING = Shape(
 # MariaDB runs addr2line, and prints the source line where the module would stand.
 SOURCE = regex(r"(?P<file>.+):(?P<line>\d{1,9})")
 FAULT = regex(r"(?:Failing at address:|at address) (0x[0-9a-f]{1,16}|\(nil\))")
+# A signal that was sent has such a code, and the sender's PID in place of an address.
+SENT = regex(r"Signal code:.*\((?:0\)|-)")
 MAX_HEADER_LINES = 30
 
 
@@ -73,9 +75,7 @@ def read_signal(lines: Lines) -> Iterator[Event]:
                 break
             continue
         lines.take()
-    # The address of a signal that was sent is the sender's PID.
-    was_sent = any(it.startswith("Signal c") and ("(0)" in it or "(-" in it) for it in header)
-    if not was_sent and (fault := FAULT.search("\n".join(header))):
+    if not SENT.search(said := "\n".join(header)) and (fault := FAULT.search(said)):
         error.fault_address = int(address_of(fault[1]) or "0", 16)
     yield dump
 
@@ -92,7 +92,7 @@ def parse_symbol_line(text: str) -> Frame | None:
 
 def _symbol_frame(match: Match) -> Frame:
     index, function, offset = match["index"] or match["bare"], match["function"], match["offset"]
-    frame = Frame(index_of(index), function or None, None, address_of(match["address"]))
+    frame = Frame(index_of(index), function or None, address=address_of(match["address"]))
     frame.module = match["module"].removeprefix("func:") or None
     if match["resolved"]:
         frame.function = match["resolved"]
@@ -113,7 +113,7 @@ def parse_frame(line: Line) -> Frame | None:
         function, file = (
             None if it and "??" in it[:2] else it for it in match.group("function", "file")
         )
-        frame = Frame(int(match["index"]), function, None, address_of(match["address"]))
+        frame = Frame(int(match["index"]), function, address=address_of(match["address"]))
         frame.file, frame.line = file or None, number_of(match["line"])
         return frame
     return None

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from tracetool.formats.announcements import with_crash_above
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import SOURCE_BELOW, address_of, number_of, read_frames
+from tracetool.formats.frames import add_source, address_of, number_of, read_frames
 from tracetool.formats.messages import read_message
+from tracetool.formats.signals import FAULTS
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Error, Format, Frame, Stack
@@ -62,7 +63,7 @@ FATAL = Shape(
     example="F0305 10:30:16.238000  4242 init.cc:234] cannot open the model",
     header=r"«F0\d\d\d \d\d:|F1\d\d\d \d\d:|F20\d\d\d\d\d\d \d\d:|\[F\d\d\d|\[F |: F »",
 )
-FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
+HEADER_GAP = 10
 
 
 def read_check(lines: Lines) -> Iterator[Event]:
@@ -88,7 +89,7 @@ def read_dump(lines: Lines) -> Iterator[Event]:
     """glog prints the program counter before the line with the signal, and Abseil after it."""
     dump, stack = Printout(GLOG), Stack(GLOG, by_handler=not _is_frame_below(lines.line))
     lines.take_next(ABORTED)
-    for line in lines.following(10):
+    for line in lines.following(HEADER_GAP):
         if (signal := line.fit(SIGNAL)) and not dump.error:
             add_signal(signal, dump)
         elif (match := line.fit(FRAME)) and match["pc"] and not stack.frames:
@@ -121,15 +122,12 @@ def add_signal(match: Match, dump: Printout) -> None:
 def _parse(line: Line, above: Frame | None) -> Frame | None:
     if match := line.fit(FRAME):
         return None if match["pc"] else _frame(match)
-    if above and not above.file and (source := line.fit(SOURCE_BELOW)):
-        above.file, above.line = source["file"], number_of(source["line"])
-        return above
-    return None
+    return add_source(above, line) if above and not above.file else None
 
 
 def _frame(match: Match) -> Frame:
     function = None if match["function"] in ("(unknown)", "") else match["function"]
-    frame = Frame(None, function, None, address_of(match["address"]))
+    frame = Frame(function=function, address=address_of(match["address"]))
     if match["file"] and match["file"] != "??":
         frame.file, frame.line = match["file"], number_of(match["line"].strip("?"))
     return frame

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event
-from tracetool.formats.frames import number_of
+from tracetool.formats.frames import named_frame, number_of
 from tracetool.formats.python import CELL, names_error, read_chain
-from tracetool.logs.shapes import Role, Shape
+from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Frame
 
 HEADING = Shape(
@@ -44,17 +44,18 @@ def _frames(lines: Lines) -> list[Frame]:
         elif names_error(line) or (line.is_foreign and not line.is_frame):
             break
         elif match := line.fit(FRAME):
-            function = match["function"] or "<module>"
-            function = "<module>" if function.startswith(CELL) else function
-            file, number = (
-                match["file"] or match["cell"] or match["old_file"],
-                match["line"] or match["cell_line"],
-            )
-            frames.append(Frame(None, function, function, None, None, file, number_of(number)))
+            frames.append(_frame(match))
         else:
             continue
         lines.take()
     return frames
+
+
+def _frame(match: Match) -> Frame:
+    function = match["function"]
+    name = "<module>" if not function or function.startswith(CELL) else function
+    file = match["file"] or match["cell"] or match["old_file"]
+    return named_frame(name, file, number_of(match["line"] or match["cell_line"]))
 
 
 READERS = {HEADING: read_traceback}

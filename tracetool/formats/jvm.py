@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from tracetool.formats import android
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import number_of, read_frames
+from tracetool.formats.frames import address_of, hex_of, named_frame, number_of, read_frames
 from tracetool.formats.signals import signal_in
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
-from tracetool.logs.shapes import Role, Shape
+from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Error, Format, Frame, Owner, Stack
 
 HS_ERR = Format("hs_err")
@@ -70,7 +72,7 @@ SECTION_GAP, THREAD_GAP = 120, 12
 
 def read_hs_err(lines: Lines) -> Iterator[Event]:
     report, stack = Printout(HS_ERR, "signal"), Stack(HS_ERR)
-    error, is_whole = Error(), False
+    error, has_all_frames = Error(), False
     for line in lines.following(SECTION_GAP):
         if (signal := line.fit(SIGNAL)) and not (error.signal or stack.frames):
             error.signal = signal_in(signal["name"])
@@ -83,13 +85,13 @@ def read_hs_err(lines: Lines) -> Iterator[Event]:
             report.kind, error.message = "exception", error.message or below or "Internal Error"
             error.file, error.line = internal["file"], number_of(internal["line"])
             continue
-        elif line.shape is NATIVE_FRAMES and not is_whole:
+        elif line.shape is NATIVE_FRAMES and not has_all_frames:
             lines.take()
-            stack.frames, is_whole = read_frames(lines, _parse, 0) or stack.frames, True
+            stack.frames, has_all_frames = read_frames(lines, _parse, 0) or stack.frames, True
             continue
         elif frame := _parse(line, None):
             # The banner names the frame that faulted, and the Java frames are printed twice.
-            stack.frames += [] if is_whole else [frame]
+            stack.frames += [] if has_all_frames else [frame]
         elif info := line.fit(SIGINFO):
             error.fault_address = int(info["address"], 16)
         elif line.is_foreign and not line.is_frame:
@@ -97,7 +99,7 @@ def read_hs_err(lines: Lines) -> Iterator[Event]:
         else:
             continue
         lines.take()
-    if is_whole:
+    if has_all_frames:
         _skip_details(lines)
     report.error = error if error.message or error.signal else None
     report.stacks.append(stack)
@@ -117,21 +119,39 @@ def _parse(line: Line, above: Frame | None) -> Frame | None:
     if not (match := line.fit(FRAME)):
         return None
     if line.text.startswith("v"):
-        return above
-    frame = Frame(None, match["function"] or match["method"], match["method"])
-    frame.address, frame.module = (
-        match["address"] and hex(int(match["address"], 16)),
-        match["module"],
-    )
-    frame.module_offset = int(match["offset"], 16) if match["offset"] else None
+        return above  # A stub that the JVM generated.
+    frame = Frame(function=match["function"] or match["method"], name=match["method"])
+    frame.address, frame.module = address_of(match["address"]), match["module"]
+    frame.module_offset = hex_of(match["offset"])
     return frame
+
+
+class Monitors:
+    """Who holds each monitor of a dump, and who waits to lock it."""
+
+    def __init__(self) -> None:
+        self.holders: dict[int | None, int | None] = {}
+        self.waits: list[Owner] = []
+        # `Object.wait` gives up the monitor that a frame further out is said to have locked.
+        self.released: tuple[int | None, int] | None = None
+
+    def add(self, monitor: Match, lwp: int | None) -> None:
+        address = int(monitor["address"], 16)
+        if monitor["verb"] == "waiting on":
+            self.released = lwp, address
+        elif monitor["verb"] == "waiting to lock":
+            self.waits.append(Owner(number_of(monitor["holder"]), "mutex", lwp, address))
+        elif (lwp, address) != self.released:
+            self.holders[address] = lwp
+
+    def owners(self) -> list[Owner]:
+        return [replace(it, holder=it.holder or self.holders.get(it.address)) for it in self.waits]
 
 
 def read_threads(lines: Lines) -> Iterator[Event]:
     dump = Printout(JAVA)
     dump.facts.all_threads = True
-    holders: dict[int | None, int | None] = {}
-    released = None
+    monitors = Monitors()
     for line in lines.following(THREAD_GAP):
         stack = dump.stacks[-1] if dump.stacks else Stack(JAVA)
         if heading := line.fit(THREAD):
@@ -139,21 +159,12 @@ def read_threads(lines: Lines) -> Iterator[Event]:
             lwp = int(id, 16 if id.startswith("0x") else 10)
             dump.stacks.append(Stack(JAVA, str(lwp), [], "thread", heading["name"], lwp))
         elif method := line.fit(METHOD):
-            name, number = method["function"], number_of(method["line"])
-            stack.frames.append(Frame(None, name, name, None, None, method["file"], number))
+            number = number_of(method["line"])
+            stack.frames.append(named_frame(method["function"], method["file"], number))
         elif native := line.fit(android.FRAME):
             stack.frames.append(android.frame_of(native))
         elif monitor := line.fit(MONITOR):
-            address = int(monitor["address"], 16)
-            # `Object.wait` gives up the monitor that a frame further out is said to have locked.
-            if monitor["verb"] == "waiting on":
-                released = stack.lwp, address
-            elif monitor["verb"] == "locked" and (stack.lwp, address) != released:
-                holders[address] = stack.lwp
-            elif monitor["verb"] == "waiting to lock":
-                dump.facts.owners.append(
-                    Owner(number_of(monitor["holder"]), "mutex", stack.lwp, address)
-                )
+            monitors.add(monitor, stack.lwp)
         elif line.text.startswith("Found one Java-level deadlock"):
             _skip_deadlocks(lines)
             break
@@ -162,8 +173,7 @@ def read_threads(lines: Lines) -> Iterator[Event]:
         else:
             continue
         lines.take()
-    for owner in dump.facts.owners:
-        owner.holder = owner.holder or holders.get(owner.address)
+    dump.facts.owners = monitors.owners()
     yield dump
 
 

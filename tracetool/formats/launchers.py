@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from itertools import islice, takewhile
 
 from tracetool.formats.cursor import Lines
-from tracetool.formats.events import Event, Exit, Finish, Launch, Summary, WorldSize
-from tracetool.formats.exits import FAULTS, exit_of
+from tracetool.formats.events import Event, Exit, Launch, Summary, WorldSize
+from tracetool.formats.exits import CRASH_WORDS, exit_of, read_success
+from tracetool.formats.frames import index_of
 from tracetool.formats.signals import signal_in
 from tracetool.logs.shapes import Role, Shape
 
@@ -78,7 +79,7 @@ MPICH_CODE = Shape(
 SRUN = Shape(
     Role.ASIDE,
     r".{0,300}?«srun: error: »\S+ tasks? (?P<rank>\d{1,7})[\d,-]*: "
-    rf"(?:(?P<words>{FAULTS}|Killed)|Exited with exit code (?P<code>\d{{1,3}}))",
+    rf"(?:(?P<words>{CRASH_WORDS}|Killed)|Exited with exit code (?P<code>\d{{1,3}}))",
     example="srun: error: node2: task 5: Bus error (core dumped)",
 )
 # Paddle's launcher quotes the last 3,000 bytes of a failed rank's log.
@@ -126,15 +127,9 @@ def read_deepspeed_failed(lines: Lines) -> Iterator[Event]:
     yield Summary()
 
 
-def read_finished(lines: Lines) -> Iterator[Event]:
-    lines.take_first()
-    yield Finish()
-
-
 def read_mpi_signal(lines: Lines) -> Iterator[Event]:
     match = lines.take_first()
-    rank = int(match["rank"]) if match["rank"] else None
-    yield Exit(signal_in(match["signal"]), match["message"], rank)
+    yield Exit(signal_in(match["signal"]), match["message"], index_of(match["rank"]))
 
 
 def read_mpi_abort(lines: Lines) -> Iterator[Event]:
@@ -167,7 +162,7 @@ READERS = {
     TORCHRUN_CAUSE: read_torchrun_cause,
     PADDLE_FAILED: read_paddle_failed,
     DEEPSPEED_FAILED: read_deepspeed_failed,
-    FINISHED: read_finished,
+    FINISHED: read_success,
     MPI_SIGNAL: read_mpi_signal,
     MPI_ABORT: read_mpi_abort,
     MPICH_CODE: read_mpich_code,

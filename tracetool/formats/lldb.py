@@ -37,7 +37,7 @@ SOURCE = Shape(Role.DETAIL, r"(?:-> +)?(?:\d+ *\t|0x[0-9a-f]+ <\+)", example="->
 
 VALUES = regex(r"\((?:\w+|\(null\))=")
 ADDRESS = regex(r"address[:=] ?(0x[0-9a-f]{1,16})")
-SESSION_GAP = 250
+SESSION_GAP, SOURCE_GAP = 250, 1
 
 
 def read_session(lines: Lines) -> Iterator[Event]:
@@ -57,12 +57,13 @@ def read_session(lines: Lines) -> Iterator[Event]:
             is_echo = len(stack.frames) == 1 and not is_asked
             if not is_echo:
                 dump.stacks.append(stack)
-            elif not lines.take_next(SOURCE, 1):
+            elif not lines.take_next(SOURCE, SOURCE_GAP):
                 echoes.append(stack)
         elif line.is_foreign:
             break
     shown = {it.thread for it in dump.stacks}
-    dump.stacks += echoes if shown.isdisjoint(it.thread for it in echoes) else []
+    if shown.isdisjoint(it.thread for it in echoes):
+        dump.stacks += echoes
     yield with_crash_above(lines, dump)
 
 
@@ -91,7 +92,7 @@ def _parse(line: Line, above: Frame | None) -> Frame | None:
     if not (match := line.fit(FRAME)):
         cut = line.fit(CUT_FRAME)
         return Frame(int(cut["index"])) if cut and is_next(int(cut["index"]), above) else None
-    frame = Frame(int(match["index"]), None, None, address_of(match["address"]), match["module"])
+    frame = Frame(int(match["index"]), address=address_of(match["address"]), module=match["module"])
     frame.file, frame.line = match["file"], number_of(match["line"])
     function = match["call"].rpartition(" [inlined] ")[2]
     if values := VALUES.search(function):

@@ -56,7 +56,7 @@ SAMPLED_FRAME = Shape(
     r"\[(?P<address>0x[0-9a-f]+)[^\]]*\](?:  (?P<file>\S+):(?P<line>\d{1,9}))?",
     example="    +   2500 main  (in app) + 52  [0x100003f64]  main.cpp:12",
 )
-SECTION_GAP = 60
+SECTION_GAP, FRAME_GAP = 60, 1
 
 
 def read_report(lines: Lines) -> Iterator[Event]:
@@ -79,9 +79,7 @@ def read_report(lines: Lines) -> Iterator[Event]:
             continue
         elif error and is_information and line.text != "abort() called":
             add_last_words(report, line.text.strip())
-        elif _is_others_frame(line) or (
-            line.is_foreign and not line.is_frame and (report.stacks or line.shape is EXCEPTION)
-        ):
+        elif _ends(report, line):
             break
         elif not line.is_frame:
             is_information = bool(line.fit(INFORMATION))
@@ -92,6 +90,13 @@ def read_report(lines: Lines) -> Iterator[Event]:
     yield report
 
 
+def _ends(report: Printout, line: Line) -> bool:
+    """Above its threads, a report may quote what the process printed."""
+    if line.is_frame:
+        return _is_others_frame(line)
+    return line.is_foreign and bool(report.stacks or line.shape is EXCEPTION)
+
+
 def _is_others_frame(line: Line) -> bool:
     return line.is_foreign and line.is_frame and not parse_frame(line, None)
 
@@ -99,7 +104,7 @@ def _is_others_frame(line: Line) -> bool:
 def _stack(lines: Lines, heading: Match) -> Stack:
     stack = Stack(MACOS, heading["thread"], label=heading["name"] or None)
     stack.purpose = "failed" if heading["crashed"] else "thread"
-    stack.frames = read_frames(lines, parse_frame, 1)
+    stack.frames = read_frames(lines, parse_frame, FRAME_GAP)
     return stack
 
 
@@ -113,8 +118,9 @@ def _frame(match: Match, index: int | None) -> Frame:
         None if it in ("", "0") or it.startswith(("0x", "???")) else it
         for it in match.group("function", "module")
     )
-    address, line = address_of(match["address"]), number_of(match["line"])
-    return Frame(index, function, None, address, module, match["file"], line)
+    frame = Frame(index, function, address=address_of(match["address"]), module=module)
+    frame.file, frame.line = match["file"], number_of(match["line"])
+    return frame
 
 
 def read_samples(lines: Lines) -> Iterator[Event]:

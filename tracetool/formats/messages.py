@@ -29,11 +29,13 @@ OTHER_OUTPUT = regex(
     r"|Warning: |(?i:\b(?:exit|step|epoch|finish|done|clean|start|job|test|loss)|^\w+ing \w+$)"
 )
 SHORT_PARAGRAPH = 3
+TYPE_COLUMNS = 500
 # How many lines a message waits for the proof that they are its own, and how many if it is sure to
 # end in a trace.
 PATIENCE, PATIENCE_FOR_TRACE = 60, 2_000
 # An abort follows its message within this many lines.
-LAST_WORDS = 15
+LAST_WORDS_LINES = 15
+# How far above a trace the message that a program logged may begin.
 ANNOUNCED_LINES = 5
 
 
@@ -41,23 +43,35 @@ def read_message(
     lines: Lines, text: str | None, aborts: bool = False, patience: int = PATIENCE
 ) -> str | None:
     """The message that begins with `text` in the line just taken. Its other lines are taken too."""
-    first, text = lines.line, text or ""
+    text = text or ""
     below, sure, end = _lines_below(lines, text, patience)
-    paragraph = list(takewhile(lambda it: it.text and not it.shape, below[sure:]))
-    site = next((at for at, it in enumerate(below) if PADDLE_SITE.search(it.text)), None)
-    is_last_words = aborts and end and len(below) < LAST_WORDS
-    if end and end.shape and end.shape.ends_message:
-        sure = len(below)
-    elif site is not None and site >= sure and _is_open(first, text, below[: site + 1]):
-        follow_ups = takewhile(lambda it: FOLLOW_UP.match(it.text), below[site + 1 :])
-        sure = site + 1 + len(list(follow_ups))
-    elif is_last_words or (_is_afterword(paragraph) and not _introduces(below[sure:], end)):
-        sure += len(paragraph)
-    lines.take_all([it for it in below[:sure] if it.text])
-    texts = [text, *(it.text.strip() for it in below[:sure])]
+    own = below[: _count_own(text, below, sure, end, aborts)]
+    lines.take_all([it for it in own if it.text])
+    texts = [text, *(it.text.strip() for it in own)]
     if len(texts) > limits.MAX_MESSAGE_LINES:
         lines.notes.add(Note(limits.MESSAGE_NOTE))
     return "\n".join(texts[: limits.MAX_MESSAGE_LINES]).strip() or None
+
+
+def _count_own(text: str, below: list[Line], sure: int, end: Line | None, aborts: bool) -> int:
+    """How many of the lines below are the message's: the sure ones, and those that what follows
+    shows to be."""
+    if end and end.shape and end.shape.ends_message:
+        return len(below)
+    if (to_site := _count_to_site(text, below)) > sure:
+        return to_site + len(list(takewhile(lambda it: FOLLOW_UP.match(it.text), below[to_site:])))
+    paragraph = list(takewhile(lambda it: it.text and not it.shape, below[sure:]))
+    is_last_words = aborts and end and len(below) < LAST_WORDS_LINES
+    if is_last_words or (_is_afterword(paragraph) and not _introduces(below[sure:], end)):
+        return sure + len(paragraph)
+    return sure
+
+
+def _count_to_site(text: str, below: list[Line]) -> int:
+    """Paddle ends a message with its site, so one that has none yet goes on to that."""
+    count = next((at for at, it in enumerate(below, 1) if PADDLE_SITE.search(it.text)), 0)
+    is_open = count and not PADDLE_SITE.search(text) and not any(it.shape for it in below[1:count])
+    return count if is_open else 0
 
 
 def _lines_below(lines: Lines, text: str, patience: int) -> tuple[list[Line], int, Line | None]:
@@ -96,11 +110,6 @@ def _goes_on(first: Line, last: str, line: Line, after_blank: bool) -> bool:
     return line.indent > first.indent or (last.endswith(".") and bool(SENTENCE.match(line.text)))
 
 
-def _is_open(first: Line, text: str, below: list[Line]) -> bool:
-    """Paddle ends a message with its site, so one that has none yet goes on to that."""
-    return not PADDLE_SITE.search(text) and not any(it.shape for it in below[1:])
-
-
 def _is_afterword(paragraph: list[Line]) -> bool:
     """A few lines that look like no other output, such as the notes of a Python exception."""
     return len(paragraph) <= SHORT_PARAGRAPH and not any(
@@ -126,29 +135,33 @@ def take_error_above(lines: Lines) -> Error | None:
     above = lines.above()
     while above and not above[-1].text:
         above.pop()
-    start = len(above) - 1
-    for position in reversed(range(len(above) - 1)):
-        line = above[position]
-        if not line.text or above[position + 1].entry:
-            break
-        is_part = FOLLOW_UP.match(above[position + 1].text) or (
-            line.text.endswith(":") and FOLLOW_UP.match(line.text)
-        )
-        is_start = ERROR_START.search(line.text) and not ERROR_START.search(above[start].text)
-        if (is_part and position + 1 >= start) or (
-            is_start and len(above) - position <= ANNOUNCED_LINES
-        ):
-            start = position
     if not above:
         return None
-    lines.take_above(above[start:])
-    type, message = split_type("\n".join(line.text.strip() for line in above[start:]))
+    own = above[_start_of_error(above) :]
+    lines.take_above(own)
+    type, message = split_type("\n".join(line.text.strip() for line in own))
+    # The message may be the last value of a JSON object.
     return Error(type, message.rpartition('": "')[2] or None)
+
+
+def _start_of_error(lines: list[Line]) -> int:
+    """The position of the first line of the message that ends with the last."""
+    start = len(lines) - 1
+    for position in reversed(range(len(lines) - 1)):
+        text, below = lines[position].text, lines[position + 1]
+        if not text or below.entry:
+            break
+        goes_on = FOLLOW_UP.match(below.text) or (text.endswith(":") and FOLLOW_UP.match(text))
+        is_start = ERROR_START.search(text) and not ERROR_START.search(lines[start].text)
+        is_adjacent, is_near = position + 1 == start, len(lines) - position <= ANNOUNCED_LINES
+        if (goes_on and is_adjacent) or (is_start and is_near):
+            start = position
+    return start
 
 
 def split_type(text: str) -> tuple[str | None, str]:
     """The innermost type that a logged message names in its first line, and what follows it."""
-    first = text.partition("\n")[0][:500]
+    first = text.partition("\n")[0][:TYPE_COLUMNS]
     if found := list(TYPE.finditer(first)):
         return found[-1][1], text[found[-1].end() :]
     return None, text

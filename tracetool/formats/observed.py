@@ -2,6 +2,7 @@
 
 from tracetool.formats.cursor import Lines, Reader
 from tracetool.formats.events import Printout
+from tracetool.formats.frames import hex_of, index_of
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Activity, Error, Mapping, Outside, Owner
@@ -68,24 +69,26 @@ def observe(line: Line, dump: Printout) -> bool:
     facts = dump.facts
     if not line.text.startswith("tracetool: "):
         return False
-    if it := line.fit(OWNER):
-        holder = int(it["holder"]) if it["holder"] else None
-        facts.owners.append(Owner(holder, it["wait"], int(it["thread"]), int(it["address"], 16)))
-    elif it := line.fit(OUTSIDE):
-        facts.outside[int(it["thread"])] = Outside(WAITS[it["verb"]], it["what"], _pids(it))
-    elif it := line.fit(ACTIVITY):
-        counts = map(int, it.group("percent", "wakes", "bytes"))
-        facts.activity[int(it["thread"])] = Activity(*counts)
-    elif it := line.fit(FAULT):
-        _add_fault(it, dump)
-    elif it := line.fit(PROCESS):
-        facts.pid, facts.watched = int(it["pid"]), float(it["seconds"] or 0)
-    elif it := line.fit(PARENT):
-        facts.children = _pids(it)
-    elif it := line.fit(MAPPING):
-        facts.mappings.append(Mapping(int(it["start"], 16), int(it["end"], 16), it["path"]))
-    elif it := line.fit(STARTED_AS):
-        facts.rank = int(it["rank"])
+    if match := line.fit(OWNER):
+        holder, waiter = index_of(match["holder"]), int(match["thread"])
+        facts.owners.append(Owner(holder, match["wait"], waiter, int(match["address"], 16)))
+    elif match := line.fit(OUTSIDE):
+        outside = Outside(WAITS[match["verb"]], match["what"], _pids(match))
+        facts.outside[int(match["thread"])] = outside
+    elif match := line.fit(ACTIVITY):
+        counts = map(int, match.group("percent", "wakes", "bytes"))
+        facts.activity[int(match["thread"])] = Activity(*counts)
+    elif match := line.fit(FAULT):
+        _add_fault(match, dump)
+    elif match := line.fit(PROCESS):
+        facts.pid, facts.watched = int(match["pid"]), float(match["seconds"] or 0)
+    elif match := line.fit(PARENT):
+        facts.children = _pids(match)
+    elif match := line.fit(MAPPING):
+        start, end = int(match["start"], 16), int(match["end"], 16)
+        facts.mappings.append(Mapping(start, end, match["path"]))
+    elif match := line.fit(STARTED_AS):
+        facts.rank = int(match["rank"])
     elif line.fit(FORKED):
         facts.forked = True
     else:
@@ -99,8 +102,8 @@ def _pids(match: Match) -> tuple[int, ...]:
 
 def _add_fault(match: Match, dump: Printout) -> None:
     dump.kind, dump.error = "signal", Error(message=match["words"], signal=match["signal"])
-    dump.error.fault_address = int(match["address"], 16) if match["address"] else None
-    dump.error.sender = int(match["sender"]) if match["sender"] else None
+    dump.error.fault_address = hex_of(match["address"])
+    dump.error.sender = index_of(match["sender"])
     for stack in dump.stacks:
         stack.purpose = "failed" if stack.lwp == int(match["thread"]) else "thread"
 

@@ -8,7 +8,7 @@ from tracetool.formats.announcements import HEADING_TEXT, announced
 from tracetool.formats.any_frame import LEADING_NUMBER, NUMBER, is_symbol, parse_any_frame
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout, Remark
-from tracetool.formats.frames import SOURCE_BELOW, STACK_GAP, address_of, is_next, number_of
+from tracetool.formats.frames import STACK_GAP, add_source, address_of, is_next
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape
@@ -64,6 +64,7 @@ MIN_FRAMES, MIN_TRACE_LIKE = 3, 3
 PROBED_LINES, PROBED_CHARACTERS, MAX_NAME = 200, 500, 1_000
 
 
+# Lines that read as frames, each with its frame, or with none if it only adds to the one above.
 Run = list[tuple[Line, Frame | None]]
 
 
@@ -92,7 +93,7 @@ def _trace(lines: Lines, run: Run) -> Printout:
     lines.take_all([line for line, _ in run])
     frames = [frame for _, frame in run if frame]
     _tell_functions_from_programs(frames)
-    is_glibc = 2 * sum(line.shape in SYMBOL_LINES for line, _ in run) >= len(frames)
+    is_glibc = sum(line.shape in SYMBOL_LINES for line, _ in run) >= len(frames) / 2
     return announced(lines, Stack(glibc.GLIBC if is_glibc else OTHER, frames=frames))
 
 
@@ -117,7 +118,8 @@ def read_below_heading(lines: Lines) -> Iterator[Event]:
         yield _trace(lines, run)
     elif len(unread := _trace_like(lines)) >= MIN_TRACE_LIKE:
         place = f"lines {heading.number}-{unread[-1].number}"
-        yield Remark(Note(f"{place} look like a trace, in a layout that was not read", True))
+        text = f"{place} look like a trace, in a layout that was not read"
+        yield Remark(Note(text, is_loss=True))
 
 
 def _trace_like(lines: Lines) -> list[Line]:
@@ -133,23 +135,20 @@ def _trace_like(lines: Lines) -> list[Line]:
 
 
 def _run(lines: Lines, is_headed: bool) -> Run:
-    """The lines of the frames that follow. One that only adds to the frame above has none."""
+    """The frames that follow. None of their lines is taken yet."""
     run: Run = []
     above, gap = None, 0
     for line in lines.ahead():
         frame = _parse(line, above, is_headed) if line.text else None
-        if above and not above.file and (source := line.fit(SOURCE_BELOW)):
-            above.file, above.line = source["file"], number_of(source["line"])
-            run.append((line, None))
-        elif above and above.file and _is_excerpt(line, run[0][0]):
+        if above and (_is_excerpt(line, run[0][0]) if above.file else add_source(above, line)):
             run.append((line, None))
         elif frame and not above and line.shape and line.shape.is_distinct:
-            break
+            break  # Its format has a reader of its own.
         elif frame and (not above or _goes_on(above, frame, line, gap)):
             run.append((line, above := frame))
             gap = 0
         elif frame and above and (frame.index is not None or above.index is None):
-            break
+            break  # The next stack begins.
         elif line.text:
             gap += 1
             if gap > _widest_gap(above) or (line.is_foreign and not frame):
@@ -181,7 +180,7 @@ def _parse(line: Line, above: Frame | None, is_headed: bool) -> Frame | None:
     if above and number and is_next(index := int(number["index"] or number["bare"]), above):
         return _cut_frame(index, text[number.end() :])
     may_be_name = (is_headed or above) and "::" in text and len(text) < MAX_NAME
-    return Frame(None, text) if may_be_name and is_symbol(text) else None
+    return Frame(function=text) if may_be_name and is_symbol(text) else None
 
 
 def _cut_frame(index: int, rest: str) -> Frame | None:
@@ -201,7 +200,7 @@ def _goes_on(above: Frame, frame: Frame, line: Line, gap: int) -> bool:
 def read_json_frames(lines: Lines) -> Iterator[Event]:
     """MongoDB's, which is too often cut short to be decoded."""
     frames = [
-        Frame(None, it["symbol"], None, hex(int(it["base"], 16) + int(it["offset"], 16)))
+        Frame(function=it["symbol"], address=hex(int(it["base"], 16) + int(it["offset"], 16)))
         for it in JSON_FRAME.finditer(lines.take_first().string)
     ]
     yield announced(lines, Stack(OTHER, frames=frames))

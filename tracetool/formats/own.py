@@ -43,6 +43,8 @@ REPORT_SOURCE = Shape(
     r'(?:.*[{,] ?)?«"first_line":» ?\d+, ?(?:$|"last_line":)',
     example='        "first_line": 12,',
 )
+# How far below such a key the next may stand.
+KEY_GAP = 3
 
 
 def read_death(lines: Lines) -> Iterator[Event]:
@@ -70,7 +72,7 @@ def read_note(lines: Lines) -> Iterator[Event]:
 
 
 def read_report(lines: Lines) -> Iterator[Event]:
-    texts = [lines.line.text, *(it.text for it in lines.following(3))]
+    texts = [lines.line.text, *(it.text for it in lines.following(KEY_GAP))]
     if any('"title":' in it or '"last_line":' in it for it in texts):
         text = "it holds a saved report, which only `tracetool group` reads, from a file of its own"
         yield Remark(Note(text, is_loss=True))

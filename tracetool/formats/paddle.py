@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tracetool.formats import glog
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Link, Printout
-from tracetool.formats.frames import address_of, is_next, read_frames
+from tracetool.formats.frames import address_of, index_of, is_next, read_frames
 from tracetool.formats.messages import read_message, take_error_above
 from tracetool.formats.python import PYTHON, read_error, read_python_frames
 from tracetool.formats.signals import signal_in
@@ -87,7 +87,7 @@ LOGGED = Shape(
 )
 
 MACHINERY = regex(r"EnforceNotMet|TraceBackString")
-SECTION_GAP = 10
+SECTION_GAP, TIME_INFO_LINES = 10, 1
 
 
 def read_report(lines: Lines) -> Iterator[Event]:
@@ -132,14 +132,13 @@ def _native_stack(lines: Lines, line: Line, report: Printout) -> Stack:
 
 def _parse(line: Line, above: Frame | None) -> Frame | None:
     match = line.fit(OWN_FRAME) or line.fit(FRAME)
-    if not match or not (
-        line.shape is OWN_FRAME or not above or is_next(int(match["index"]), above)
-    ):
+    if not match:
         return None
-    frame = Frame(
-        int(match["index"]), match["function"] or None, None, address_of(match["address"])
-    )
-    frame.symbol_offset = int(match["offset"]) if match["offset"] else None
+    index = int(match["index"])
+    if above and line.shape is not OWN_FRAME and not is_next(index, above):
+        return None
+    frame = Frame(index, match["function"] or None, address=address_of(match["address"]))
+    frame.symbol_offset = index_of(match["offset"])
     return frame
 
 
@@ -174,7 +173,7 @@ def _read_summary(lines: Lines, report: Printout) -> None:
             pass
     if fatal := lines.take_next(FATAL):
         report.error = Error(message=fatal["words"], signal=signal_in(fatal["words"]))
-    if signal := lines.take_next(SIGNAL, 1):
+    if signal := lines.take_next(SIGNAL, TIME_INFO_LINES):
         glog.add_signal(signal, report)
     if fatal or signal:
         report.kind, report.link = "signal", Link.NONE
@@ -184,9 +183,8 @@ def _read_summary(lines: Lines, report: Printout) -> None:
         if typed or report.stacks or PADDLE_SITE.search(line.text):
             lines.take()
             type = typed["type"] if typed and typed["type"] != "Error" else None
-            report.error = Error(
-                type, read_message(lines, typed["message"] if typed else line.text)
-            )
+            text = typed["message"] if typed else line.text
+            report.error = Error(type, read_message(lines, text))
 
 
 def read_logged(lines: Lines) -> Iterator[Event]:
@@ -195,13 +193,11 @@ def read_logged(lines: Lines) -> Iterator[Event]:
     assert match
     type, text = match["python_type"] or match["type"], match["message"].strip()
     below = [text, *(it.text for it in lines.following(SECTION_GAP))]
-    if "NotMet" in (type or "") or any(
-        "memory error on" in it or PADDLE_SITE.search(it) for it in below
-    ):
-        lines.take_all([lines.line])
-        yield Printout(
-            PADDLE, "exception", Error(type, read_message(lines, text)), link=Link.LOGGED
-        )
+    is_paddles = any("memory error on" in it or PADDLE_SITE.search(it) for it in below)
+    if is_paddles or "NotMet" in (type or ""):
+        lines.take_first()
+        error = Error(type, read_message(lines, text))
+        yield Printout(PADDLE, "exception", error, link=Link.LOGGED)
 
 
 READERS = {

@@ -34,9 +34,8 @@ def _frame(call: str) -> Frame:
     match = PARTS.match(call)
     assert match
     function = None if match["function"] == "??" else match["function"]
-    return Frame(
-        None, function, None, None, match["module"], match["file"], number_of(match["line"])
-    )
+    line = number_of(match["line"])
+    return Frame(function=function, module=match["module"], file=match["file"], line=line)
 
 
 READERS = {STACK: read_stacks}

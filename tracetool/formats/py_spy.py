@@ -36,9 +36,6 @@ THREAD_GAP = 50
 
 def read_dump(lines: Lines) -> Iterator[Event]:
     dump = Printout(PY_SPY)
-    if lines.line.shape is PYTHON_FRAME:
-        yield Printout(PY_SPY, stacks=[Stack(PY_SPY, None, _frames(lines), "thread")])
-        return
     headers = [match for line in lines.above() if (match := line.fit(PROCESS))]
     dump.facts.pid, dump.facts.all_threads = int(headers[-1]["pid"]) if headers else None, True
     for line in lines.following(THREAD_GAP):
@@ -52,13 +49,15 @@ def read_dump(lines: Lines) -> Iterator[Event]:
     yield dump
 
 
+def read_headless(lines: Lines) -> Iterator[Event]:
+    yield Printout(PY_SPY, stacks=[Stack(PY_SPY, None, _frames(lines), "thread")])
+
+
 def _stack(heading: Match, frames: list[Frame]) -> Stack:
     thread = heading["thread"]
     stack = Stack(PY_SPY, thread, frames, "thread", heading["name"])
-    stack.lwp, stack.is_idle = (
-        int(thread) if thread.isdecimal() else None,
-        "idle" in heading["state"],
-    )
+    stack.lwp = int(thread) if thread.isdecimal() else None
+    stack.is_idle = "idle" in heading["state"]
     return stack
 
 
@@ -77,7 +76,7 @@ def _frames(lines: Lines) -> list[Frame]:
 def _frame(match: Match) -> Frame:
     function, place = match["function"], match["place"]
     is_unnamed = ADDRESS.fullmatch(function)
-    frame = Frame(address=address_of(function)) if is_unnamed else Frame(None, function)
+    frame = Frame(address=address_of(function)) if is_unnamed else Frame(function=function)
     if match["line"] or place.endswith(".py"):
         frame.file, frame.line = place, number_of(match["line"])
     else:
@@ -87,4 +86,4 @@ def _frame(match: Match) -> Frame:
     return frame
 
 
-READERS = {THREAD: read_dump, PYTHON_FRAME: read_dump}
+READERS = {THREAD: read_dump, PYTHON_FRAME: read_headless}

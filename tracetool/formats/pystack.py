@@ -7,7 +7,7 @@ from tracetool.formats.events import Event, Printout
 from tracetool.formats.frames import number_of, read_frames
 from tracetool.formats.observed import read_observations
 from tracetool.logs.lines import Line
-from tracetool.logs.shapes import Role, Shape
+from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Format, Frame, Owner, Stack
 
 PYSTACK = Format("pystack", hides_interpreter=True)
@@ -49,26 +49,26 @@ def read_dump(lines: Lines) -> Iterator[Event]:
 
 def _parse(line: Line, above: Frame | None) -> Frame | None:
     if match := line.fit(FRAME):
-        function, file = (None if it == "???" else it for it in match.group("function", "file"))
-        # Where it knows no source, it repeats the module.
-        file = file if file != match["module"] else None
-        if function and function.startswith("0x"):
-            return Frame(address=function, module=match["module"])
-        name = function if "Python" in match["language"] else None
-        return Frame(None, function, name, None, match["module"], file, number_of(match["line"]))
+        return _frame(match)
     if above and (held := line.fit(HELD)):
         above.held += (held["lock"],)
         return above
-    if (
-        above
-        and above.name
-        and not above.code
-        and line.indent > FRAME_INDENT
-        and not line.is_foreign
-    ):
+    is_source = line.indent > FRAME_INDENT and not line.is_foreign
+    if is_source and above and above.name and not above.code:
         above.code = line.text.strip()
         return above
     return None
+
+
+def _frame(match: Match) -> Frame:
+    function, file = (None if it == "???" else it for it in match.group("function", "file"))
+    if function and function.startswith("0x"):
+        return Frame(address=function, module=match["module"])
+    frame = Frame(function=function, module=match["module"], line=number_of(match["line"]))
+    frame.name = function if "Python" in match["language"] else None
+    # Where it knows no source, it repeats the module.
+    frame.file = file if file != frame.module else None
+    return frame
 
 
 READERS = {THREAD: read_dump, FRAME: read_dump}

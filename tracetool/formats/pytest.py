@@ -3,17 +3,11 @@
 from collections.abc import Iterator
 
 from tracetool.formats.cursor import Lines
-from tracetool.formats.events import (
-    Event,
-    Finish,
-    Link,
-    Printout,
-    TestResult,
-    TestsFailed,
-    TestStart,
-)
+from tracetool.formats.events import Event, Link, Printout, TestResult, TestsFailed, TestStart
+from tracetool.formats.exits import read_success
+from tracetool.formats.frames import named_frame
 from tracetool.formats.messages import leads_on, read_message
-from tracetool.formats.python import CHAIN, CLASS_NAME, ERROR, KNOWN_TYPE, PYTHON
+from tracetool.formats.python import CHAIN, CLASS_NAME, ERROR, KNOWN_TYPE, PYTHON, SOURCE_INDENT
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape
@@ -63,6 +57,7 @@ PHASE = regex(r"^ERROR (?:at \w+ of|collecting) ")
 TIMEOUT = regex(r"Timeout (?:\(?>|from pytest-timeout)")
 # The source of a long function and the values of its arguments stand between two frames.
 MAX_SOURCE_LINES = 250
+CHAIN_GAP = 2
 
 
 def read_failure(lines: Lines) -> Iterator[Event]:
@@ -81,7 +76,7 @@ def read_failure(lines: Lines) -> Iterator[Event]:
         if printout.error and TIMEOUT.match(printout.error.message or ""):
             printout.kind, printout.facts.timed_out = "hang", True
         yield printout
-        if not printout.error or not lines.take_next(CHAIN, 2):
+        if not printout.error or not lines.take_next(CHAIN, CHAIN_GAP):
             return
         link = Link.CHAINED
 
@@ -92,20 +87,21 @@ def _printout(lines: Lines, link: Link) -> Printout:
     for line in lines.following(MAX_SOURCE_LINES):
         if line.is_marked:
             error = _error(lines, line)
-            _add_raising_frame(lines, frames, error, Frame(None, function, function, code=code))
+            raising = Frame(function=function, name=function, code=code)
+            _add_raising_frame(lines, frames, error, raising)
             stack = Stack(PYTHON, frames=frames[::-1])
             goes_on = leads_on(error.message)
             return Printout(PYTHON, "exception", error, [stack], link, leads_on=goes_on)
         if match := line.fit(FRAME):
-            name = match["function"] or function
             file = match["file"].removesuffix(":")
-            frames.append(Frame(None, name, name, None, None, file, int(match["line"]), code=code))
+            frames.append(named_frame(match["function"] or function, file, int(match["line"])))
+            frames[-1].code = code
             function = code = None
             lines.take()
-        elif line.is_foreign and line.indent < 4:
+        elif line.is_foreign and line.indent < SOURCE_INDENT:
             break
         elif line.prefix.endswith("> "):
-            code = line.text.strip()
+            code = line.text.strip()  # The long style marks the line that was run.
         elif frames and not lines.gap and frames[-1].name and not frames[-1].code:
             frames[-1].code = line.text.strip()
         if not function and (definition := line.fit(DEFINITION)):
@@ -154,11 +150,6 @@ def read_red_total(lines: Lines) -> Iterator[Event]:
     yield TestsFailed(sum(map(int, RED_COUNT.findall(lines.take_first()[0]))))
 
 
-def read_total(lines: Lines) -> Iterator[Event]:
-    lines.take_first()
-    yield Finish()
-
-
 READERS = {
     TEST: read_failure,
     FRAME: read_failure,
@@ -166,5 +157,5 @@ READERS = {
     RESULT: read_result,
     VERBOSE_RESULT: read_verbose_result,
     RED_TOTAL: read_red_total,
-    TOTAL: read_total,
+    TOTAL: read_success,
 }

@@ -4,13 +4,12 @@ from collections.abc import Callable, Iterator
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Link, Printout, Remark
-from tracetool.formats.frames import STACK_GAP, number_of
+from tracetool.formats.frames import STACK_GAP, index_of, named_frame, number_of
 from tracetool.formats.messages import leads_on, read_message
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Error, Format, Frame, Note, Stack
-from tracetool.report import Kind
 
 PYTHON = Format("python", is_python=True)
 
@@ -68,14 +67,18 @@ TRACED_FRAME = Shape(
 DJANGO_SOURCE = Shape(Role.DETAIL, r"(?P<line>\d{1,9})\. +", example="  92.   reply = view()")
 
 KNOWN_TYPE = regex(rf".*{ENDINGS}\)?$|(?:[a-z_]\w*\.)+(?:[A-Z]\w+|\w*error|timeout)$")
+CUT_PLACE = regex(r'(?P<file>[^"]*)(?:", line (?P<line>\d{1,9}))?')
 CLASS_NAME = regex(r"[A-Z]\w*[a-z]\w*$")
 # The line that a warning or an ignored error has above its traceback.
 IGNORED = regex(r"Exception ignored (?:in|on|while)|--- Logging error ---")
+IGNORED_LINES = 2
 # Some packages of lldb fail to import their own module each time they start.
 HARMLESS = "No module named 'lldb.embedded_interpreter'"
 # Some versions of IPython call a cell's own code so, with a number that varies.
 CELL = "<cell line"
 MAX_SOURCE_LINES = 40
+# A line that stands this far in is quoted source, whatever it says.
+SOURCE_INDENT = 4
 # How far below a line that may name the exception a better one is looked for.
 STRAY_LINES = 3
 RAISE = regex(
@@ -87,9 +90,8 @@ def parse_frame(line: Line) -> Frame | None:
     if line.shape is not FRAME or not line.match:
         return None
     if not line.is_whole:
-        file, _, rest = line.text[line.match.end() :].partition('"')
-        number = rest.removeprefix(", line ").split(",")[0].split(" ")[0][:9]
-        return Frame(file=file, line=int(number) if number.isdecimal() else None)
+        cut = CUT_PLACE.match(line.text, line.match.end())
+        return Frame(file=cut["file"], line=index_of(cut["line"])) if cut else None
     return frame_of(line.match)
 
 
@@ -97,7 +99,7 @@ def frame_of(match: Match) -> Frame:
     function, number = match["function"], match["line"]
     if function and function.startswith(CELL):
         function = "<module>"
-    return Frame(None, function, function, None, None, match["file"], number_of(number))
+    return named_frame(function, match["file"], number_of(number))
 
 
 def read_python_frames(lines: Lines, most: int = STACK_GAP) -> list[Frame]:
@@ -160,31 +162,41 @@ def read_error(lines: Lines, indent: int) -> tuple[Error | None, bool]:
 
 def read_traceback(lines: Lines) -> Iterator[Event]:
     """From its heading, from the line that chains it to the error above, or from any frame."""
-    is_ignored = any(IGNORED.search(it.text) for it in lines.above()[-2:])
-    shape, link = lines.line.shape, Link.TRACEBACK
-    if shape is not FRAME:
-        match = lines.take_first()
-    if shape in (CHAIN, MEMBER):
-        link = Link.NESTED if shape is MEMBER and match["first"] else Link.CHAINED
-        lines.take_next(HEADING, STRAY_LINES)
+    is_ignored = any(IGNORED.search(it.text) for it in lines.above()[-IGNORED_LINES:])
+    shape, link = lines.line.shape, _take_heading(lines)
     first = next((it for it in lines.following(STRAY_LINES) if it.shape is FRAME), lines.line)
     frames = read_python_frames(lines)
     error, goes_on = read_error(lines, first.indent)
-    is_warning = is_ignored or (error is not None and error.message == HARMLESS)
-    kind: Kind | None = "exception" if error or shape is not FRAME else None
-    # Only faulthandler, which begins with the innermost frame, has no comma before `in`.
-    is_reversed = (
-        shape is FRAME and first.match and first.match["line"] and first.match["comma"] == ""
-    )
     if shape is HEADING and not (frames or error) and not any(lines.following(0)):
         text = f"it ends at the heading of a traceback, in line {lines.line.number}"
         yield Remark(Note(text, is_loss=True))
-    stack = Stack(PYTHON, frames=frames if is_reversed else frames[::-1])
+    is_innermost_first = shape is FRAME and _is_faulthandlers(first)
+    stack = Stack(PYTHON, frames=frames if is_innermost_first else frames[::-1])
+    printout = Printout(PYTHON, None, error, [stack], link)
+    if is_ignored or (error and error.message == HARMLESS):
+        printout.kind = "warning"
+    elif error or shape is not FRAME:
+        printout.kind = "exception"
     # Ray lists a task's frames straight below the line that names its error.
-    goes_on = goes_on or bool(error and "ray::" in (error.message or ""))
-    yield Printout(
-        PYTHON, "warning" if is_warning else kind, error, [stack], link, leads_on=goes_on
-    )
+    printout.leads_on = goes_on or bool(error and "ray::" in (error.message or ""))
+    yield printout
+
+
+def _take_heading(lines: Lines) -> Link:
+    """How the lines above the first frame link the traceback to the printout above."""
+    shape = lines.line.shape
+    if shape is FRAME:
+        return Link.TRACEBACK
+    match = lines.take_first()
+    if shape is HEADING:
+        return Link.TRACEBACK
+    lines.take_next(HEADING, STRAY_LINES)
+    return Link.NESTED if shape is MEMBER and match["first"] else Link.CHAINED
+
+
+def _is_faulthandlers(frame: Line) -> bool:
+    """Only faulthandler has no comma between the line number and `in`."""
+    return bool(frame.match and frame.match["line"] and frame.match["comma"] == "")
 
 
 def read_chain(

@@ -21,6 +21,7 @@ FRAME = Shape(
 ARROW = Shape(Role.DETAIL, r"[❱>] +\d+ ", r"[│ ]*(?P<code>.*)", example="❱  5 │   train()")
 BOTTOM = Shape(Role.DETAIL, r"[╰└+][─-]{8,}", example="╰─────────────╯")
 STRAY_LINES = 20
+MAX_HEADING_CHARACTERS = 1_000
 
 
 def read_traceback(lines: Lines) -> Iterator[Event]:
@@ -46,7 +47,7 @@ def _frames(lines: Lines) -> list[Frame]:
         heading = heading + text if text and (heading or not text[0].isdigit()) else ""
         if match := FRAME.whole(heading):
             frames.append(frame_of(match))
-        if match or len(heading) > 1_000:
+        if match or len(heading) > MAX_HEADING_CHARACTERS:
             heading = ""
     return frames
 

@@ -12,10 +12,12 @@ from tracetool.formats.events import (
     TestsFailed,
     TestStart,
 )
+from tracetool.formats.exits import read_success
 from tracetool.formats.frames import number_of
 from tracetool.formats.messages import read_message
 from tracetool.formats.signals import signal_in
 from tracetool.lazy import regex
+from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape
 from tracetool.model import Error, Facts, Format
 
@@ -92,6 +94,7 @@ THROWN = regex(
 )
 SIGNAL = regex(r"\b(SIG[A-Z]+) - ")
 RULE = regex(r"\s*(?:-{20,}|={20,}|\.{20,})$")
+BOX_RULE = "-" * 20
 MAX_EXPLANATION = 40
 
 
@@ -109,23 +112,13 @@ def read_gtest_listed(lines: Lines) -> Iterator[Event]:
 
 
 def read_failure(lines: Lines) -> Iterator[Event]:
-    """A failed expectation. Catch2 names the test in a box above it."""
+    """A failed expectation of GoogleTest or Catch2."""
     is_catch = lines.line.shape is CATCH_FAILURE
-    above = [it.text.strip() for it in lines.above() if it.text]
-    rules = [at for at, text in enumerate(above[:-1]) if text.startswith("-" * 20)]
+    test = _test_in_box(lines.above()) if is_catch else None
     match = lines.take_first()
-    texts: list[str] = []
-    for line in lines.ahead():
-        is_end = line.is_foreign or not line.text or RULE.match(line.text)
-        if is_end or len(texts) > MAX_EXPLANATION:
-            break
-        lines.take()
-        texts.append(line.text.strip())
-    message = "\n".join(texts) or read_message(lines, None)
-    error = Error("Failure", message, None, None, match["file"], number_of(match["line"]))
-    failure = Printout(RUNNER, "exception", error, facts=Facts(is_test_result=True))
-    if is_catch and len(rules) > 1:
-        failure.test = above[rules[-2] + 1]
+    message = _take_explanation(lines) or read_message(lines, None)
+    error = Error("Failure", message, file=match["file"], line=number_of(match["line"]))
+    failure = Printout(RUNNER, "exception", error, facts=Facts(is_test_result=True), test=test)
     if thrown := THROWN.match(message or ""):
         error.type, error.message = "C++ exception", thrown["gtest"] or thrown["catch"]
     elif is_catch and (signal := SIGNAL.search(message or "")):
@@ -134,11 +127,29 @@ def read_failure(lines: Lines) -> Iterator[Event]:
     yield failure
 
 
+def _test_in_box(above: list[Line]) -> str | None:
+    """Catch2 names the test between two rules."""
+    texts = [it.text.strip() for it in above if it.text]
+    rules = [at for at, text in enumerate(texts[:-1]) if text.startswith(BOX_RULE)]
+    return texts[rules[-2] + 1] if len(rules) > 1 else None
+
+
+def _take_explanation(lines: Lines) -> str:
+    texts: list[str] = []
+    for line in lines.ahead():
+        is_end = line.is_foreign or not line.text or RULE.match(line.text)
+        if is_end or len(texts) > MAX_EXPLANATION:
+            break
+        lines.take()
+        texts.append(line.text.strip())
+    return "\n".join(texts)
+
+
 def read_ctest(lines: Lines) -> Iterator[Event]:
     """The test's output follows this line, unless it stood above with the test's number."""
     match = lines.take_first()
     test = match["test"]
-    if signal := signal_in(match["words"] or "aborted" * bool(match["aborted"])):
+    if signal := "SIGABRT" if match["aborted"] else signal_in(match["words"] or ""):
         yield Exit(signal, f"the test {test} died", is_prompt=True, test=test)
     has_failed = match["failed"] or match["words"] or match["aborted"]
     result = TestResult(test, "failed" if has_failed else "passed", f"test{match['number']}")
@@ -161,9 +172,8 @@ def read_ctest_list(lines: Lines) -> Iterator[Event]:
 def read_unittest(lines: Lines) -> Iterator[Event]:
     if any(RULE.match(it.text) for it in lines.above()[-1:]):
         method, scope = lines.take_first().group("method", "scope")
-        yield TestResult(
-            f"{scope.removesuffix(f'.{method}')}.{method}", "failed", output_follows=True
-        )
+        test = f"{scope.removesuffix(f'.{method}')}.{method}"
+        yield TestResult(test, "failed", output_follows=True)
 
 
 def read_unittest_end(lines: Lines) -> Iterator[Event]:
@@ -178,11 +188,6 @@ def read_red_total(lines: Lines) -> Iterator[Event]:
     yield TestsFailed(sum(int("".join(it)) for it in counts))
 
 
-def read_passed(lines: Lines) -> Iterator[Event]:
-    lines.take_first()
-    yield Finish()
-
-
 READERS = {
     GTEST_START: read_gtest_start,
     GTEST_END: read_gtest_end,
@@ -195,5 +200,5 @@ READERS = {
     UNITTEST: read_unittest,
     UNITTEST_ERROR: read_unittest,
     UNITTEST_END: read_unittest_end,
-    PASSED: read_passed,
+    PASSED: read_success,
 }

@@ -129,6 +129,7 @@ FORTRAN_ERROR = Shape(
 
 FORTRAN_SITE = regex(r"At line (?P<line>\d{1,9}) of file (?P<file>\S+)")
 TYPE_NAME = regex(r"[\w:]+(?:[<( *].*)?")
+# Two ranks printed the same type into one line.
 TWICE = regex(r"([\w:]{4,200}?)\1+'?$")
 # How far `what():` may stand below the line with the type, and a torn line from its other part.
 WHAT_GAP, TORN_GAP = 30, 3
@@ -136,24 +137,25 @@ WHAT_GAP, TORN_GAP = 30, 3
 
 def read_terminate(lines: Lines) -> Iterator[Event]:
     """Ranks that terminate at once tear these lines apart, so each `what()` takes the last type."""
-    type, told = None, False
+    type, has_what = None, False
     for line in lines.following(WHAT_GAP):
         if line.shape is THROWN or (not type and line.fit(TORN_TYPE)):
             match = line.match if line.shape is THROWN else line.fit(TORN_TYPE)
-            if told or (type and lines.gap >= TORN_GAP):
+            if has_what or (type and lines.gap >= TORN_GAP):
                 break
             lines.take()
             type = type or _whole_type(match)
         elif match := line.fit(WHAT):
             lines.take()
             patience = PATIENCE_FOR_TRACE if (type or "").startswith("c10::") else PATIENCE
-            yield _uncaught(type, read_message(lines, match["message"], True, patience))
-            told = True
+            message = read_message(lines, match["message"], aborts=True, patience=patience)
+            yield _uncaught(type, message)
+            has_what = True
         elif line.shape is NO_EXCEPTION and lines.gap <= TORN_GAP:
             lines.take()
-        elif line.is_foreign or told:
+        elif line.is_foreign or has_what:
             break
-    if not told:
+    if not has_what:
         yield _uncaught(type, None)
 
 
@@ -169,7 +171,8 @@ def _uncaught(type: str | None, message: str | None) -> Printout:
 def read_uncaught(lines: Lines) -> Iterator[Event]:
     if lines.line.is_whole:
         match = lines.take_first()
-        yield _uncaught(demangle_type(match["type"]), read_message(lines, match["message"], True))
+        message = read_message(lines, match["message"], aborts=True)
+        yield _uncaught(demangle_type(match["type"]), message)
 
 
 def add_last_words(report: Printout, text: str) -> None:
@@ -193,7 +196,7 @@ def read_assertion(lines: Lines) -> Iterator[Event]:
     shape, parts = lines.line.shape, lines.take_first().groupdict()
     if shape is GLIB_ASSERTION:
         lines.take_next(shape)  # Under its test harness, GLib prints the line again.
-    error = Error(None, parts["message"], None, parts.get("function"), parts.get("file"))
+    error = Error(message=parts["message"], function=parts.get("function"), file=parts.get("file"))
     error.line = number_of(parts.get("line"))
     yield Printout(RUNTIME, "exception", error, aborts=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import address_of, number_of, read_frames
+from tracetool.formats.frames import add_source, address_of, number_of, read_frames
 from tracetool.formats.messages import read_message
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
@@ -51,34 +51,41 @@ FLATTENED_FRAME = Shape(Role.INNER, r"\d+: +(?:0x|<|\w+::|\w+ \d)", example="6: 
 
 OLD_SITE = regex(r"', (?P<file>\S+?):(?P<line>\d{1,9}):\d+$")
 HASH = regex(r"\[[0-9a-f]{8,16}\]|::h[0-9a-f]{16}$")
+HEADING_GAP, SOURCE_GAP = 2, 3
+SITE_CHARACTERS = 500
 
 
 def read_panic(lines: Lines) -> Iterator[Event]:
     panic = Printout(RUST, "exception")
     if lines.line.shape is PANIC and lines.line.is_whole:
-        match = lines.take_first()
-        text = match["old"] or match["message"]
-        # The message is the next line, even if it reads like a logger's.
-        below = None if text else next(lines.following(0), None)
-        if below and below.entry and not (below.shape or lines.line.entry):
-            lines.take()
-            text = below.prefix + below.text
-        message = read_message(lines, text, aborts=True)
-        if match["old"] and message and (site := OLD_SITE.search(message[-500:])):
-            match, message = site, message.removesuffix(site[0])
-        panic.error = Error("panic", message, None, None, match["file"], number_of(match["line"]))
+        panic.error = _error(lines)
     elif lines.line.shape is FATAL:
         panic.error = Error(message=lines.take_first().string.strip())
     panic.aborts = bool(panic.error)
-    if lines.take_next(BACKTRACE, 2):
+    if lines.take_next(BACKTRACE, HEADING_GAP):
         panic.stacks.append(Stack(RUST, frames=read_frames(lines, _parse)))
     lines.take_next(NO_BACKTRACE)
     yield panic
 
 
+def _error(lines: Lines) -> Error:
+    site = match = lines.take_first()
+    text = match["old"] or match["message"]
+    # The message is the next line, even if it reads like a logger's.
+    below = None if text else next(lines.following(0), None)
+    if below and below.entry and not (below.shape or lines.line.entry):
+        lines.take()
+        text = below.prefix + below.text
+    message = read_message(lines, text, aborts=True)
+    # Before 1.73 the site followed the quoted message.
+    if match["old"] and message and (old_site := OLD_SITE.search(message[-SITE_CHARACTERS:])):
+        site, message = old_site, message.removesuffix(old_site[0])
+    return Error("panic", message, file=site["file"], line=number_of(site["line"]))
+
+
 def read_headless(lines: Lines) -> Iterator[Event]:
     """Without the heading, only a source file shows that these are Rust's frames."""
-    if any(".rs:" in line.text for line in lines.following(3)):
+    if any(".rs:" in line.text for line in lines.following(SOURCE_GAP)):
         yield Printout(RUST, "exception", None, [Stack(RUST, frames=read_frames(lines, _parse))])
 
 
@@ -86,10 +93,7 @@ def _parse(line: Line, above: Frame | None) -> Frame | None:
     if match := line.fit(FRAME):
         function = None if match["function"] == "<unknown>" else HASH.sub("", match["function"])
         return Frame(int(match["index"]), function, address=address_of(match["address"]))
-    if above and (source := line.fit(SOURCE)):
-        above.file, above.line = source["file"], number_of(source["line"])
-        return above
-    return None
+    return add_source(above, line, SOURCE)
 
 
 READERS = {

@@ -57,25 +57,20 @@ HISTORY = Shape(
 KIND_END = regex(r" on (?:unknown )?(?:address )?0x| \(pid=|: | \(\S+ vs | \(0x| 0x")
 ADDRESS = regex(r"on unknown address (0x[0-9a-f]{1,16})")
 SIGNALS = ("SEGV", "BUS", "FPE", "ILL", "ABRT")
-SECTION_GAP = 20
+SECTION_GAP, FIRST_FRAME_GAP = 20, 4
 
 
 def read_report(lines: Lines) -> Iterator[Event]:
     first = lines.line
     report = Printout(SANITIZER, "exception", aborts=first.shape is REPORT)
     if first.shape is not FRAME:
-        # A sanitizer also tells of its options and suppressions, with no word for their level.
-        is_announced = (
-            first.entry or first.shape is UNDEFINED or (first.match and first.match["marked"])
-        )
-        if not first.is_whole or not (is_announced or _has_frames(lines)):
+        if not _is_report(lines):
             return
         report.error = _error(lines.take_first())
     label = None
     for line in lines.following(SECTION_GAP):
-        if (frame := _parse(line, None)) and (
-            frame.address or frame.module or (report.error and frame.index == 0)
-        ):
+        frame = _parse(line, None)
+        if frame and (frame.address or frame.module or (report.error and frame.index == 0)):
             lines.advance()
             stack = Stack(SANITIZER, frames=read_frames(lines, _parse))
             if report.stacks:
@@ -88,15 +83,21 @@ def read_report(lines: Lines) -> Iterator[Event]:
     yield report
 
 
-def _has_frames(lines: Lines) -> bool:
-    below = (it.shape for it in lines.following(4) if it is not lines.line and it.is_foreign)
-    return next(below, None) is FRAME
+def _is_report(lines: Lines) -> bool:
+    """A sanitizer also tells of its options and suppressions, with no level and no frames."""
+    first = lines.line
+    if not first.match or not first.is_whole:
+        return False
+    if first.entry or first.shape is UNDEFINED or first.match["marked"]:
+        return True
+    below = (it for it in lines.following(FIRST_FRAME_GAP) if it is not first)
+    return next((it.shape for it in below if it.is_foreign), None) is FRAME
 
 
 def _error(match: Match) -> Error:
     if "message" in match.groupdict():
-        site = match["file"], int(match["line"])
-        return Error("undefined-behavior", match["message"], None, None, *site)
+        file, line = match["file"], int(match["line"])
+        return Error("undefined-behavior", match["message"], file=file, line=line)
     kind, address = KIND_END.split(match["what"])[0], ADDRESS.search(match["what"])
     error = Error(kind, match["tool"] + match["what"], f"SIG{kind}" if kind in SIGNALS else None)
     error.fault_address = int(address[1], 16) if address else None
@@ -107,10 +108,10 @@ def _parse(line: Line, above: Frame | None) -> Frame | None:
     if not (match := line.fit(FRAME if line.shape is FRAME else BARE_FRAME)):
         return None
     function = match["function"] if match["function"] not in ("", "<null>") else None
-    frame = Frame(
-        int(match["index"]), function, None, address_of(match["address"]), match["module"]
-    )
+    frame = Frame(int(match["index"]), function, address=address_of(match["address"]))
     frame.file, frame.line = match["file"] or match["path"], number_of(match["line"])
+    frame.module = match["module"]
+    # It prints each return address less one.
     frame.module_offset = int(match["offset"], 16) + 1 if match["offset"] else None
     return frame
 

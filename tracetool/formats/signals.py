@@ -17,7 +17,11 @@ BY_NUMBER = {
     25: "SIGXFSZ",
     31: "SIGSYS",
 }
-FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGTRAP", "SIGSYS")
+# The kernel gives these an address.
+FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL")
+CRASHES = (*FAULTS, "SIGABRT", "SIGTRAP", "SIGSYS")
+# A shell's status for a process that a signal ended is this much above the signal's number.
+SHELL_OFFSET = 128
 # With Mach's exceptions and Windows' codes, as the signals that stand for them elsewhere.
 BY_WORDS = {
     "segmentation": "SIGSEGV",
@@ -57,6 +61,11 @@ BY_WORDS = {
     "terminated": "SIGTERM",
     "termination": "SIGTERM",
 }
+
+
+def signal_of_status(status: int) -> str | None:
+    """The signal that ended a process, by its parent's negative status or by a shell's."""
+    return BY_NUMBER.get(-status if status < 0 else status - SHELL_OFFSET)
 
 
 def signal_in(words: str) -> str | None:

@@ -38,7 +38,7 @@ DEATH = Shape(
 ADDRESS = regex(r"(?:Address|at address) (0x[0-9a-fA-F]{1,16})(?: is not stack'd|$)")
 # Stacks that tell of no error.
 HARMLESS = regex(r"was created|still reachable|(?:possibly|indirectly) lost|was first observed")
-SECTION_GAP = 4
+SECTION_GAP, WRAPPED_LINES = 4, 2
 
 
 def read_error(lines: Lines) -> Iterator[Event]:
@@ -87,7 +87,7 @@ def _add_stack(report: Printout, frames: list[Frame], label: str) -> None:
 def _frames(lines: Lines) -> list[Frame]:
     lines.advance()
     frames: list[Frame] = []
-    for line in lines.following(2):
+    for line in lines.following(WRAPPED_LINES):
         match = line.match if line.shape is FRAME else None
         if not match and not line.prefix and not line.shape and not line.indent:
             continue  # The rest of a frame that was wrapped.
@@ -100,10 +100,8 @@ def _frames(lines: Lines) -> list[Frame]:
 
 def _frame(match: Match) -> Frame:
     function = match["function"].partition(" (in")[0].removesuffix("???") or None
-    frame = Frame(
-        None, function, None, address_of(match["address"]), match["module"], match["file"]
-    )
-    frame.line = number_of(match["line"])
+    frame = Frame(function=function, address=address_of(match["address"]), module=match["module"])
+    frame.file, frame.line = match["file"], number_of(match["line"])
     return frame
 
 

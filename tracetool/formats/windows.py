@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tracetool.formats.announcements import with_crash_above
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import address_of, number_of, read_frames
+from tracetool.formats.frames import add_source, address_of, hex_of, number_of, read_frames
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape
@@ -42,7 +42,7 @@ THREAD = Shape(
 )
 
 ADDRESS = regex(r"(?:0x)?[0-9a-f]{8,16}\(?\)?$")
-THREAD_GAP = 5
+THREAD_GAP, HEADLESS_GAP = 5, 2
 
 
 def read_dump(lines: Lines) -> Iterator[Event]:
@@ -51,7 +51,7 @@ def read_dump(lines: Lines) -> Iterator[Event]:
         frames = read_frames(lines, _parse, THREAD_GAP)
         dump.stacks.append(Stack(WINDOWS, heading["thread"], frames, "thread"))
     dump.facts.all_threads = len(dump.stacks) > 1
-    if not dump.stacks and len(frames := read_frames(lines, _parse, 2)) > 1:
+    if not dump.stacks and len(frames := read_frames(lines, _parse, HEADLESS_GAP)) > 1:
         dump.stacks.append(Stack(WINDOWS, None, frames, "thread"))
     yield with_crash_above(lines, dump)
 
@@ -59,18 +59,13 @@ def read_dump(lines: Lines) -> Iterator[Event]:
 def _parse(line: Line, above: Frame | None) -> Frame | None:
     match = line.fit(FRAME) if line.shape is FRAME else line.fit(UNNAMED_FRAME)
     if not match:
-        if above and (source := line.fit(SOURCE)):
-            above.file, above.line = source["file"], number_of(source["line"])
-            return above
-        return None
+        return add_source(above, line, SOURCE)
     parts = match.groupdict()
-    frame = Frame(int(parts["index"], 16) if parts["index"] else None)
+    frame = Frame(hex_of(parts["index"]))
     frame.address = address_of((parts["address"] or "").replace("`", "").strip("-"))
     frame.module = parts["module"] and parts["module"].removesuffix("!")
-    frame.file, frame.line = (
-        parts.get("file"),
-        number_of(parts.get("line") or parts.get("bare_line")),
-    )
+    frame.file = parts.get("file")
+    frame.line = number_of(parts.get("line") or parts.get("bare_line"))
     if (function := parts.get("function")) and not ADDRESS.match(function):
         # WinDbg drops the underscore of MinGW's names.
         frame.function = f"_{function}" if function.startswith("ZN") else function

@@ -44,11 +44,13 @@ SITES = (
     ("\n[", regex(r"\n\[(?P<file>[^\s\[\]]+\.(?:cc|cpp|cu|h)):(?P<line>\d{1,9})\]$"), True),
     ("] ", regex(r"^\[(?P<file>\S+\.(?:cc|h)):(?P<line>\d{1,9})\] "), True),  # Gloo
 )
+# How much of a long text is searched.
+PROBED_CHARACTERS, HEAD_CHARACTERS, TAIL_CHARACTERS = 1_000, 300, 50
 
 
 def global_rank(text: str) -> int | None:
     """The rank in a process group's tag, which is the global one only in the default group."""
-    tag = GROUP_TAG.search(text[:300]) if "Rank " in text else None
+    tag = GROUP_TAG.search(text[:HEAD_CHARACTERS]) if "Rank " in text else None
     return int(tag["rank"]) if tag and tag["group"] in (None, "0") else None
 
 
@@ -60,6 +62,7 @@ def collectives_in(message: str) -> Iterator[Collective]:
 
 
 def unwrap(error: Error, facts: Facts) -> None:
+    """Move what the message holds into the error's own fields and into the facts."""
     message = error.message or ""
     if message.startswith("["):
         facts.rank = global_rank(message)
@@ -77,7 +80,7 @@ def unwrap(error: Error, facts: Facts) -> None:
             if is_dropped:
                 message = message[: site.start()].rstrip() + message[site.end() :]
     # The signal follows a command, which may be long.
-    ends = f"{message[:300]}\n{message[-50:]}" if "ignal" in message else ""
-    if not error.signal and (killed := KILLED.search(ends)):
+    ends = f"{message[:HEAD_CHARACTERS]}\n{message[-TAIL_CHARACTERS:]}"
+    if not error.signal and "ignal" in ends and (killed := KILLED.search(ends)):
         error.signal = signal_in(killed["signal"])
     error.message = message.strip() or None
