@@ -29,6 +29,7 @@ def scanned(text, monkeypatch, size=4_000):
     with monkeypatch.context() as patch:
         patch.setattr(scan, "SMALL_BYTES", size)
         patch.setattr(scan, "PASSAGE_BYTES", 10 * size)
+        patch.setattr(scan, "BLOCK_BYTES", size)
         patch.setattr(files, "CHUNK_BYTES", size)
         return tracetool.analyze(text=text)
 

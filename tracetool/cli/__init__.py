@@ -20,6 +20,7 @@ MODULES = {
     "demangle": "demangle",
     "explain": "explain",
 }
+LARGE_BLOCK = 8 << 20
 OWN_OPTIONS = ("--help", "-h", "--version")
 
 
@@ -48,6 +49,8 @@ class Commands(click.Group):
 
     def main(self, *args: Any, **options: Any) -> Any:
         gc.set_threshold(50_000)  # Parsing makes many objects and hardly any cycles.
+        # Until glibc has freed a block this large, it asks the kernel anew for each block of a log.
+        bytes(LARGE_BLOCK)
         with usable_streams():
             try:
                 return super().main(*args, **options)

@@ -7,7 +7,13 @@ from tracetool.formats.announcements import with_crash_above
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
 from tracetool.formats.faulthandler import PY_BT
-from tracetool.formats.gdb_frames import FRAME, HIDDEN_HANDLER, UNMARKED_FRAME, read_gdb_frames
+from tracetool.formats.gdb_frames import (
+    FRAME,
+    HIDDEN_HANDLER,
+    UNMARKED_FRAME,
+    Calls,
+    read_gdb_frames,
+)
 from tracetool.formats.observed import observe
 from tracetool.formats.python import PYTHON, read_python_frames
 from tracetool.formats.signals import signal_in
@@ -106,6 +112,7 @@ class Session:
         self.lines = lines
         self.dump = Printout(GDB)
         self.command = ""
+        self.calls: Calls = {}
         self.lwps: dict[str, int | None] = {}
         # The ids and LWPs of the thread that stopped, and of the one that the user chose.
         self.stopped: tuple[str | None, int | None] = (None, None)
@@ -172,7 +179,7 @@ class Session:
 
     def read_backtrace(self) -> bool:
         self.lines.advance()
-        frames, has_source = read_gdb_frames(self.lines)
+        frames, has_source = read_gdb_frames(self.lines, self.calls)
         is_asked = BACKTRACE.match(self.command) and frames and frames[0].index is not None
         if len(frames) == 1 and not is_asked:
             self.echo, self.ends_in_echo = frames[0], not has_source
@@ -198,7 +205,7 @@ class Session:
         stack = Stack(GDB, thread, [], "thread", name[1] if name else None, lwp)
         stack.pthread = int(pthread[1], 16) if pthread else None
         stack.purpose = "failed" if self.has_stopped(thread, lwp) else "thread"
-        stack.frames = read_gdb_frames(self.lines)[0]
+        stack.frames = read_gdb_frames(self.lines, self.calls)[0]
         if not stack.frames and self.lines.take_next(PY_BT):
             stack.format, stack.frames = PYTHON, read_python_frames(self.lines)
         self.dump.stacks.append(stack)

@@ -1,5 +1,9 @@
 """gdb's frames, also as pastes leave them: without the `#`, or without the number."""
 
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
 from tracetool.formats.cursor import Lines
 from tracetool.formats.frames import STACK_GAP, address_of, index_of, is_next
 from tracetool.lazy import regex
@@ -13,9 +17,11 @@ ADDRESS = r"(?:(?P<address>0x[0-9a-fA-F]+)|<unavailable>)(?: \[PAC\])? in ?"
 # Argument values follow a space; a parameter list that is part of the name follows none.
 VALUES = r" \((?= ?[\w$#]+(?:=(?!=)|@entry)|\.\.\.\)|\)(?:$| (?!const|>|noexcept)))"
 SPECIAL = r"<(?:signal handler called|function called from gdb|cross-architecture call)>"
+# A name is taken word by word and a path colon by colon, which is twice as fast as by character.
+PATH = r'[^":]{1,1000}+(?::[^":]{0,1000}+){0,9}?'
 CALL = (
-    rf"(?>(?P<function>.*?) *{VALUES})(?P<values>.*)\)"
-    r'(?: +at (?P<file>[^"]{1,1000}?):(?P<line>\d{1,9})(?: .*)?'
+    rf"(?>(?P<function>[^ ]*+(?: ++[^ ]++)*?) *{VALUES})(?P<values>.*)\)"
+    rf"(?: +at (?P<file>{PATH}):(?P<line>\d{{1,9}})(?: .*)?"
     r'| +(?:from|at) (?P<module>[^"]{0,1000}?\.(?:so|dll|dylib|exe|pyd)[\w.-]*|[^"\s]+)(?: .*)?)?'
     rf"|(?P<special>{SPECIAL}).*"
 )
@@ -65,7 +71,11 @@ SOURCE = Shape(Role.DETAIL, r"(?:warning: )?\d+(?:\t| {2,}|$)", example="8\t  re
 LAUNCH = regex(r"<<<[\d(), ]*>>>$")
 
 
-def read_gdb_frames(lines: Lines) -> tuple[list[Frame], bool]:
+# The frames that were taken apart, by their text before and after the values.
+Calls = dict[tuple[str, str], Frame]
+
+
+def read_gdb_frames(lines: Lines, calls: Calls) -> tuple[list[Frame], bool]:
     """The frames that follow, and whether a source line shows the only one to be an echo."""
     frames: list[Frame] = []
     above = None
@@ -88,9 +98,18 @@ def read_gdb_frames(lines: Lines) -> tuple[list[Frame], bool]:
             continue
         lines.take()
         if line.shape is FRAME and above and above.function and above.index is not None:
-            frames += map(_whole, lines.take_alike(above.index))
+            frames += _repeated(lines.take_alike(above.index), above.index + 1, calls)
             above = frames[-1]
     return frames, False
+
+
+def _repeated(matches: list[Match], first: int, calls: Calls) -> Iterator[Frame]:
+    """Threads and recursions repeat a call with other values, so it is taken apart only once."""
+    for index, match in enumerate(matches, first):
+        text, (start, end) = match.string, match.span("values")
+        key = text[match.end("index") : start], text[end:]
+        call = calls.get(key) or calls.setdefault(key, _whole(match))
+        yield replace(call, index=index, args=text[start:end])
 
 
 def _goes_on(above: Frame, frame: Frame, gap: int) -> bool:

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from itertools import pairwise
 
 from tracetool.lazy import regex
-from tracetool.logs.lines import Line, text_of
+from tracetool.logs.lines import Line, holds, text_of
 from tracetool.logs.prefixes import Recogniser
 from tracetool.logs.shapes import Grammar, Match, Role, Shape
 
@@ -31,7 +31,7 @@ FENCE = regex(r"```+")
 def restore_overwritten(lines: list[Line], grammar: Grammar) -> list[Line]:
     """Split at `\\r`, and at `\\n`, `<br>` or `#012` in a line that hides a trace behind them."""
     text = text_of(lines)
-    escaped = [it for it in ESCAPED_BREAKS if it in text]
+    escaped = [it for it in ESCAPED_BREAKS if holds(text, it)]
     if not escaped and "\r" not in text:
         return lines
     result = []

@@ -89,6 +89,11 @@ def level_of(word: str) -> Level:
     return LEVELS.get(word[:1].upper(), "info")
 
 
+def holds(text: str, *literals: str) -> bool:
+    """Whether the text holds any of them. A missing character is seen fifty times as fast."""
+    return any(all(map(text.__contains__, it)) and it in text for it in literals)
+
+
 def text_of(lines: list[Line]) -> str:
     """For one fast search that tells whether any line needs a closer look."""
     return "\n".join([line.text for line in lines]) + "\n"

@@ -1,7 +1,7 @@
 """Removes what terminals and pagers add to a line, which no producer prints as text."""
 
 from tracetool.lazy import regex
-from tracetool.logs.lines import Line, text_of
+from tracetool.logs.lines import Line, holds, text_of
 
 COLOUR = r"\x1b\[[0-?]*[ -/]*[@-~]"
 CONTROL = regex(
@@ -33,15 +33,15 @@ def remove(lines: list[Line]) -> list[Line]:
                 line.text = CONTROL.sub("", line.text)
         text = text_of(lines)
     for literal, pattern, replacement in MARKS:
-        if literal in text:
+        if holds(text, literal):
             for line in lines:
                 line.text = pattern.sub(replacement, line.text)
-    if "  \n" in text or "\t\n" in text:
+    if holds(text, "  \n", "\t\n"):
         # One space may be the last column of a wrapped line.
         for line in lines:
             if line.text.endswith(("  ", "\t")):
                 line.text = line.text.rstrip()
-    if "--Type " in text or "--More--" in text:
+    if holds(text, "--Type ", "--More--"):
         return [line for line in lines if _keeps_text_without_pager(line)]
     return lines
 

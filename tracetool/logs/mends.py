@@ -4,7 +4,7 @@ import binascii
 from collections.abc import Callable
 
 from tracetool.lazy import regex
-from tracetool.logs.lines import Line, text_of
+from tracetool.logs.lines import Line, holds, text_of
 from tracetool.logs.shapes import Grammar
 
 ENTITIES = {"lt": "<", "gt": ">", "amp": "&", "quot": '"', "#39": "'", "#x27": "'", "nbsp": " "}
@@ -28,11 +28,11 @@ REPOSITORY = regex(r"(?<![^\s)])[A-Za-z][\w./-]{0,80}(?=#(?!0\d)\d+(?:[:}]|\s+\S
 def mend(lines: list[Line], grammar: Grammar) -> list[Line]:
     text = text_of(lines)
     # An encoding changes all lines, so its frames speak for the messages between them.
-    if "=3D" in text:
+    if holds(text, "=3D"):
         lines = _decoded_if_better(lines, _from_mail, grammar)
-    if "&lt;" in text or "&gt;" in text or "&quot;" in text:
+    if holds(text, "&lt;", "&gt;", "&quot;"):
         lines = _decoded_if_better(lines, _from_page, grammar)
-    rewrites = [it[1:] for it in REWRITES if any(literal in text for literal in it[0])]
+    rewrites = [it[1:] for it in REWRITES if holds(text, *it[0])]
     if LINKED_NUMBER.search(text):
         rewrites.append((REPOSITORY, ""))
     for line in lines if rewrites else ():

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import msgspec
 
 from tracetool.lazy import regex
-from tracetool.logs.lines import Entry, Label, Line, level_of, text_of
+from tracetool.logs.lines import Entry, Label, Line, holds, level_of, text_of
 from tracetool.logs.shapes import Grammar
 
 # A record's fields by the last word of their keys, in lower case. Its number is that of its line.
@@ -24,11 +24,11 @@ PROBED_RECORDS = 2_000
 
 def unpack(lines: list[Line], grammar: Grammar) -> list[Line]:
     text = text_of(lines)
-    if text.startswith('{"') or '\n{"' in text:
+    if text.startswith('{"') or holds(text, '\n{"'):
         lines = _from_json_lines(lines, grammar)
-    if " stdout " in text or " stderr " in text:
+    if holds(text, " stdout ", " stderr "):
         lines = _join_partial(lines)
-    if "O+" in text or "E+" in text:
+    if holds(text, "O+", "E+"):
         lines = _join_continued(lines)
     return lines
 

@@ -1,19 +1,20 @@
 """Cuts a log into passages, and passes over the stretches of a large one that hold no cue."""
 
-import re
-from collections.abc import Iterable, Iterator
-from functools import cache
-from typing import Any
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import count, islice
 
 from tracetool import limits
 from tracetool.logs.lines import Line
-from tracetool.logs.marks import COLOUR
 from tracetool.logs.shapes import Grammar
 from tracetool.model import Note
 
 # Up to here, reading every line is quicker than loading the scanner.
 SMALL_BYTES = 500_000
 PASSAGE_BYTES = 500_000
+# A smaller block is not worth handing to another thread.
+BLOCK_BYTES = 250_000
+SEARCH_THREADS, BLOCKS_AHEAD = 2, 6
 # Around a recognised line, more is read than any reader or the job looks at. Ranks that print in
 # step push each other's lines apart, so each recognised line lengthens the tail.
 LEAD_LINES, TAIL_LINES, TAIL_GROWTH, MAX_TAIL_LINES = 150, 300, 4, 20_000
@@ -25,6 +26,8 @@ class Scan:
     def __init__(self, chunks: Iterable[bytes], grammar: Grammar, notes: set[Note]) -> None:
         self.blocks = _blocks(chunks, notes)
         self.grammar = grammar
+        # The next blocks, each with a way to wait for its search.
+        self.ahead: deque[tuple[bytes, Callable[[], int | None]]] = deque()
         # Whole lines that were neither read nor passed over, and the number of the first.
         self.held = b""
         self.number = 1
@@ -46,32 +49,39 @@ class Scan:
         """The next passage, or nothing at the log's end."""
         if self.bytes_read >= SMALL_BYTES and self.number > self.wanted_until:
             self._pass_over_noise()
-        while self._wants_more() and (block := next(self.blocks, b"")):
+        while self._wants_more() and (block := self._next_block()):
             self.held += block
         if self.number == 1 and len(self.held) > SMALL_BYTES:
             # The log is large, so only its start-up is read whole.
             self.bytes_read, self.wanted_until = SMALL_BYTES, TAIL_LINES
         size = self._passage_size()
         passage, self.held = self.held[:size], self.held[size:]
-        text = passage.decode(errors="replace").replace("\r\n", "\n").removesuffix("\n")
-        lines = [Line(*it) for it in enumerate(text.split("\n"), self.number)] if passage else []
-        self.number += passage.count(b"\n")
+        text = passage.decode(errors="replace")
+        texts = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+        lines = list(map(Line, count(self.number), texts if texts[-1] else texts[:-1]))
+        self.number += len(texts) - 1
         self.bytes_read += size
         return lines
+
+    def _next_block(self) -> bytes:
+        return self.ahead.popleft()[0] if self.ahead else next(self.blocks, b"")
 
     def _wants_more(self) -> bool:
         """A passage is followed by some lines, unless it is the last."""
         if len(self.held) > PASSAGE_BYTES or self.bytes_read < SMALL_BYTES:
             return len(self.held) <= PASSAGE_BYTES
-        return self.held.count(b"\n") <= self.wanted_until - self.number + WRAPPED_LINES
+        return _count_lines(self.held) <= self._wanted_lines()
+
+    def _wanted_lines(self) -> int:
+        return self.wanted_until - self.number + WRAPPED_LINES
 
     def _passage_size(self) -> int:
         if self._wants_more():
             return len(self.held)
         end = len(self.held)
-        if self.bytes_read >= SMALL_BYTES:
-            wanted = self.wanted_until - self.number + WRAPPED_LINES
-            end -= len(b"".join(self.held.split(b"\n", wanted)[wanted:]))
+        wanted = self._wanted_lines()
+        if self.bytes_read >= SMALL_BYTES and _count_lines(self.held) >= wanted:
+            end -= len(self.held.split(b"\n", wanted)[-1])
         start = end
         for _ in range(WRAPPED_LINES):
             start, line_end = self.held.rfind(b"\n", 0, max(start - 1, 0)) + 1, start
@@ -84,71 +94,60 @@ class Scan:
 
     def _pass_over_noise(self) -> None:
         """Drop all up to the lead of the next line with a cue, or up to the log's last lines."""
-        scanner = _scanner(self.grammar)
-        lead, block = b"", self.held
-        while (lines_before := scanner.lines_before_cue(block)) is None:
-            if not (following := next(self.blocks, b"")):
-                lines_before = block.count(b"\n")
+        lead, block, lines_before = b"", b"", 0
+        for following, cue in self._searched_blocks():
+            is_short = lines_before < LEAD_LINES and len(lead) < limits.MAX_LINE_BYTES
+            lead = lead + block if is_short else block
+            self.number += lines_before
+            block, lines_before = following, _count_lines(following) if cue is None else cue
+            if cue is not None:
                 break
-            if (count := block.count(b"\n")) < LEAD_LINES and len(lead) < limits.MAX_LINE_BYTES:
-                lead += block
-            else:
-                lead = block
-            self.number += count
-            block = following
         self.wanted_until = self.number + lines_before + 1
-        self.number -= lead.count(b"\n")
+        self.number -= _count_lines(lead)
         dropped = max(self.wanted_until - self.number - LEAD_LINES, 0)
         self.held = (lead + block).split(b"\n", dropped)[-1]
         self.number += dropped
 
+    def _searched_blocks(self) -> Iterator[tuple[bytes, int | None]]:
+        """From the held one on, each block with how many of its lines stand before a cue."""
+        from concurrent.futures import ThreadPoolExecutor
 
-class Scanner:
-    def __init__(self, cues: list[str]) -> None:
-        import hyperscan
+        from tracetool.logs.scanner import scanner_of
 
-        self.stopped = hyperscan.ScanTerminated
-        self.database = hyperscan.Database()
-        self.database.compile([cue.encode() for cue in cues], ids=list(range(len(cues))))
-        self.colour = re.compile(COLOUR.encode())
-
-    def lines_before_cue(self, block: bytes) -> int | None:
-        """How many lines stand before the first with a cue, if there is one."""
-        ends = []
-
-        def stop(cue: int, start: int, end: int, *_: Any) -> bool:
-            ends.append(end)
-            return True
-
-        if b"\x1b" in block:
-            block = self.colour.sub(b"", block)
-        try:
-            self.database.scan(block, stop)
-        except self.stopped:
-            return block.count(b"\n", 0, ends[0] - 1)
-        return None
+        search = scanner_of(self.grammar).lines_before_cue
+        yield self.held, search(self.held)
+        with ThreadPoolExecutor(SEARCH_THREADS) as threads:
+            while True:
+                for block in islice(self.blocks, BLOCKS_AHEAD - len(self.ahead)):
+                    self.ahead.append((block, threads.submit(search, block).result))
+                if not self.ahead:
+                    return
+                block, result = self.ahead.popleft()
+                yield block, result()
 
 
-@cache
-def _scanner(grammar: Grammar) -> Scanner:
-    return Scanner(grammar.cues)
+def _count_lines(block: bytes) -> int:
+    """This is twice as fast as `count`, which looks at one byte at a time."""
+    return len(block) - len(block.replace(b"\n", b""))
 
 
 def _blocks(chunks: Iterable[bytes], notes: set[Note]) -> Iterator[bytes]:
     """Whole lines, but for a line that is over the limit."""
     pending: list[bytes] = []
-    size = 0
+    size = open_line = 0
     for chunk in chunks:
         end = chunk.rfind(b"\n") + 1
-        if not end and size + len(chunk) > limits.MAX_LINE_BYTES:
+        if not end and open_line + len(chunk) > limits.MAX_LINE_BYTES:
             end = chunk.rfind(b"\r") + 1  # A progress bar that never ends its line.
             if not end:
                 notes.add(Note(limits.LINE_NOTE))
                 end = len(chunk)
-        if end:
+        open_line = len(chunk) - end if end else open_line + len(chunk)
+        size += len(chunk)
+        if end and size >= BLOCK_BYTES:
             yield b"".join([*pending, memoryview(chunk)[:end]])
-            pending, size = [], 0
-        pending.append(chunk[end:])
-        size += len(chunk) - end
+            pending, size = [chunk[end:]], open_line
+        else:
+            pending.append(chunk)
     if size:
         yield b"".join(pending)
