@@ -264,9 +264,11 @@ class Facts(Struct):
     # The scheduler says why it ended the job.
     gives_reason: bool = False
     is_test_result: bool = False
-    # It is a plain line at a run's end, and one that may not even be an error.
+    # It is a plain line at a run's end, with no trace.
     is_last_line: bool = False
+    # It may be no failure: such a line, or the record of a collective that may have completed.
     is_tentative: bool = False
+    # A logger printed it at a mild level, or went on logging progress after it.
     is_logged_as_harmless: bool = False
     # A framework that trims tracebacks says so as it exits.
     is_uncaught: bool = False
@@ -279,6 +281,7 @@ class Facts(Struct):
     # How many ordinary lines its process printed afterwards, and how many of them show progress.
     lines_after: int = 0
     progress_after: int = 0
+    # The debugging variables that its log shows to be set.
     settings: set[str] | None = None
 
 

@@ -1,6 +1,6 @@
 """Logs in, a story out. Incidents stream through, and only those that are needed are kept."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -71,7 +71,7 @@ class Analysis:
         self.settings, self.result = settings, Result()
         self.samples = Samples()
         self.logs: list[JobFacts] = []
-        self.failures: dict[object, Failure] = {}
+        self.failures: dict[Hashable, Failure] = {}
         self.kept: list[tuple[Incident, Failure]] = []
 
     def read_member(self, text: Text) -> None:
@@ -97,18 +97,7 @@ class Analysis:
         self.result.notes += named_notes(text.name, text.notes)
 
     def _add(self, incident: Incident, log: JobFacts) -> None:
-        """Incidents share a failure unless their surroundings could give them different effects."""
-        facts = incident.facts
-        surroundings = (
-            incident.run,
-            incident.test,
-            has_gone_on(incident),
-            facts.is_logged_as_harmless,
-        )
-        own = incident.origin if facts.is_exit_report or facts.is_last_line else None
-        own = str(facts.pid) if incident.dump and facts.pid else own
-        kind = incident.kind, bool(facts.earlier_sample)
-        key = incident.fingerprint, kind, len(self.logs), surroundings, own
+        key = len(self.logs), _likeness(incident)
         if key not in self.failures:
             self.failures[key] = Failure(incident, log)
         self.failures[key].add(incident)
@@ -122,17 +111,20 @@ class Analysis:
             failure.part = part_of(failure.incident)
         story = tell(failures, self.logs)
         result.outcome, result.failures, result.ranks = story.outcome, story.failures, story.ranks
-        kept = sorted(
-            (it for it in self.kept if not it[1].is_redundant), key=lambda it: it[0].order
-        )
+        result.incidents = self._kept_incidents()
+        return result
+
+    def _kept_incidents(self) -> list[Incident]:
+        """In the order of the logs, each with what the story says of its failure."""
+        kept = [(incident, failure) for incident, failure in self.kept if not failure.is_redundant]
+        kept.sort(key=lambda it: it[0].order)
         positions = {id(incident): at for at, (incident, _) in enumerate(kept)}
         for incident, failure in kept:
             incident.effect = failure.effect
             if failure.effect == "consequence" and failure.cause:
                 incident.cause = positions[id(failure.cause.incident)]
             _share_conclusions(failure.incident, incident)
-        result.incidents = [incident for incident, _ in kept]
-        return result
+        return [incident for incident, _ in kept]
 
     def _complete(self, incidents: list[Incident]) -> None:
         """Add what binaries and the project's own roles and causes know."""
@@ -155,6 +147,23 @@ class Analysis:
             incident.title = title(incident)
             incident.known = incident.fingerprint in settings.known
         self.result.notes += map(Note, resolver.notes)
+
+
+def _likeness(incident: Incident) -> Hashable:
+    """A log's incidents share a failure unless their surroundings could give different effects."""
+    facts = incident.facts
+    # These look alike for every process, and the story needs to know whose each is.
+    process = incident.origin if facts.is_exit_report or facts.is_last_line else None
+    return (
+        incident.fingerprint,
+        incident.kind,
+        bool(facts.earlier_sample),
+        incident.run,
+        incident.test,
+        has_gone_on(incident),
+        facts.is_logged_as_harmless,
+        facts.pid if incident.dump and facts.pid else process,
+    )
 
 
 def _read_sources(dumps: list[Incident], folders: Sequence[Path]) -> set[int]:

@@ -1,16 +1,10 @@
 """From an incident's stacks and error to its kind, culprit and findings."""
 
 from tracetool.analysis.causes import BUILT_IN, Catalogue
-from tracetool.analysis.culprit import (
-    failed_stacks,
-    find_caller,
-    find_culprit,
-    first_own_frame,
-    mark_machinery,
-    refine_roles,
-)
+from tracetool.analysis.culprit import failed_stacks, find_caller, find_culprit, first_own_frame
 from tracetool.analysis.fingerprint import NAMED_RULES
 from tracetool.analysis.kind import add_error_in_arguments, kind_of
+from tracetool.analysis.machinery import mark_machinery, refine_roles
 from tracetool.analysis.roles import Roles
 from tracetool.analysis.rules import faults, gpu
 from tracetool.analysis.rules.memory import add_figures

@@ -6,18 +6,23 @@ the old values.
 
 from functools import lru_cache
 from hashlib import sha256
-from typing import Any
+from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 from tracetool.analysis.culprit import culprit_frame
 from tracetool.analysis.recursion import innermost_recursion
 from tracetool.analysis.roles import base_name
 from tracetool.lazy import regex
-from tracetool.model import Frame, Incident, Stack
+from tracetool.model import Frame, FrameRole, Incident, Stack
+
+if TYPE_CHECKING:
+    from tracetool.analysis.hang.threads import Thread
 
 VERSION = 1
-FRAMES = 3
+FRAMES, FRAMES_OF_A_WAIT = 3, 2
 MESSAGE_WORDS = 12
+# How far into a stack and a message those are looked for.
+MAX_DEPTH, MAX_MESSAGE = 2_000, 600
 
 # What differs between two runs of one bug: tags, quoted values, lists, paths and numbers.
 VARIABLE = regex(
@@ -41,7 +46,7 @@ NAMED_RULES = frozenset({
     "lock-cycle", "self-lock", "join-deadlock", "signal-handler-lock", "fork-lock", "loader-lock",
     "gil-deadlock", "static-init", "exit-destructor", "pool-starvation", "collective-timeout",
 })  # fmt: skip
-BOILERPLATE = frozenset({"system", "dispatch", "binding", "plumbing"})
+BOILERPLATE: set[FrameRole] = {"system", "dispatch", "binding", "plumbing"}
 
 
 def fingerprint(incident: Incident) -> str:
@@ -55,10 +60,10 @@ def _parts(incident: Incident) -> list[str]:
         return [error.type or "", _template(error.message), _without_parameters(incident.test)]
     if incident.kind in ("hang", "snapshot"):
         return _dump_parts(incident)
-    stack = _telling_stack(incident)
+    stack = _identifying_stack(incident)
     rules = {it.rule for it in incident.findings}
     is_overflow = "stack-overflow" in rules
-    frames = _cycle(stack) if stack and is_overflow else _frames(stack, FRAMES) if stack else []
+    frames = _recursion(stack) if stack and is_overflow else _frames(stack, FRAMES) if stack else []
     if not error or incident.kind == "signal" or (error.is_guessed and frames):
         stated = error and not frames and _template(error.message)
         offsets = _last_resort([culprit_frame(incident)], frames)
@@ -79,7 +84,7 @@ def _without_parameters(test: str | None) -> str:
     return (test or "").partition("[")[0].rstrip("/0123456789")
 
 
-def _telling_stack(incident: Incident) -> Stack | None:
+def _identifying_stack(incident: Incident) -> Stack | None:
     stacks = [incident.stacks[at] for at in incident.failed]
     tracebacks = [it for it in stacks if it.format.is_python and not it.thread]
     if incident.kind != "signal" and tracebacks:
@@ -103,7 +108,7 @@ def _dump_parts(incident: Incident) -> list[str]:
         threads = sorted(incident.dump.threads, key=_place_in_snapshot)[:1]
         rule, positions = "snapshot", [it.position for it in threads if it.frame]
     stacks = [_as_a_debugger_shows(incident.stacks[at]) for at in positions]
-    places = sorted({" < ".join(_frames(it, 2)) for it in stacks})
+    places = sorted({" < ".join(_frames(it, FRAMES_OF_A_WAIT)) for it in stacks})
     sites = [_own_frames(it)[:1] for it in stacks]
     return [rule, *places, *_last_resort([it for site in sites for it in site], places)]
 
@@ -116,7 +121,7 @@ def _as_a_debugger_shows(stack: Stack) -> Stack:
     return Stack(stack.format, frames=[it for it in stack.frames if "python" not in it.roles])
 
 
-def _place_in_snapshot(thread: Any) -> tuple[bool, bool]:
+def _place_in_snapshot(thread: "Thread") -> tuple[bool, bool]:
     """A snapshot goes by its native main thread, or else by its first that is not idle."""
     return thread.state == "idle", not thread.has("main") or thread.stack.format.is_python
 
@@ -130,11 +135,11 @@ def _frames(stack: Stack, count: int) -> list[str]:
 
 
 def _own_frames(stack: Stack) -> list[Frame]:
-    own = [it for it in stack.frames[:2000] if BOILERPLATE.isdisjoint(it.roles)]
-    return own or [it for it in stack.frames[:2000] if "system" not in it.roles]
+    own = [it for it in stack.frames[:MAX_DEPTH] if BOILERPLATE.isdisjoint(it.roles)]
+    return own or [it for it in stack.frames[:MAX_DEPTH] if "system" not in it.roles]
 
 
-def _cycle(stack: Stack) -> list[str]:
+def _recursion(stack: Stack) -> list[str]:
     """Where in a recursion the stack ends is chance."""
     found = innermost_recursion(stack.frames)
     if not found:
@@ -165,6 +170,8 @@ def _template(message: str | None) -> str:
 
 def _first_sentence(message: str | None) -> str:
     text = (
-        normalize("NFC", (message or "")[:600]).translate(QUOTES).removeprefix("[enforce fail at")
+        normalize("NFC", (message or "")[:MAX_MESSAGE])
+        .translate(QUOTES)
+        .removeprefix("[enforce fail at")
     )
     return ADDENDUM.split(text, maxsplit=1)[0]

@@ -10,12 +10,13 @@ from msgspec import Struct
 from tracetool.analysis.recursion import call_site, recursion_at
 from tracetool.analysis.roles import base_name, name_of
 from tracetool.analysis.words import counted, is_nearest_export, listed, place
-from tracetool.model import Frame, Stack
+from tracetool.model import Frame, FrameRole, Stack
 
 Mark = Literal["", "culprit", "evidence"]
 MARKS = {"": " ", "culprit": "▶", "evidence": "!"}
 
-NOISE = {
+# The roles that are folded, each with its word. A frame goes by the first that it has.
+NOISE: dict[FrameRole, str] = {
     "startup": "start-up",
     "interpreter": "interpreter",
     "binding": "binding",
@@ -26,6 +27,8 @@ NOISE = {
     "plumbing": "library",
     "library": "library",
 }
+# A fold of one of these kinds holds no frame of another.
+NOT_MIXED = ("", "exit", "machinery", "waiting", "recursion")
 # Of a stack that is too long: how many rows stay at its inner end at least, and at its outer end.
 INNER_ROWS, OUTER_ROWS = 3, 2
 # How many frames of the runtime a wait can take.
@@ -45,6 +48,8 @@ class Row(Struct):
 
 
 class Folder:
+    """`marks` are by a frame's position, and `waiting` is the words for a thread's wait."""
+
     def __init__(self, stack: Stack, marks: dict[int, Mark], waiting: str | None = None) -> None:
         self.frames = stack.frames
         self.marks = marks
@@ -75,22 +80,23 @@ class Folder:
         return rows
 
     def pieces(self) -> Iterator[tuple[int, int, Row]]:
+        """Each row, after the position of its first frame and the one past its last."""
         frames = self.frames
         keys = [call_site(frame) for frame in frames]
         kinds = [self.kind(at) for at in range(len(frames))]
-        start = repeats_from = 0
+        start = repeats_from = rounds = 0
         while start < len(frames):
             kind, end = kinds[start], start + 1
             found = recursion_at(keys, start) if not kind and start >= repeats_from else None
             if found and found.period > 1:
                 # The first round is shown, and the others are counted.
-                repeats_from = start + found.period
-                last = start + found.period * found.repeats
-                kinds[repeats_from:last] = [f"×{found.repeats:,}"] * (last - repeats_from)
+                repeats_from, rounds = start + found.period, found.repeats
+                last = start + found.period * rounds
+                kinds[repeats_from:last] = ["recursion"] * (last - repeats_from)
             if kind:
                 while end < len(frames) and _same_run(kind, kinds[end]):
                     end += 1
-                yield start, end, self.noise_row(start, end, kinds[start:end])
+                yield start, end, self.noise_row(start, end, kinds[start:end], rounds)
             else:
                 while end < len(frames) and keys[end] == keys[start] and not kinds[end]:
                     end += 1
@@ -116,10 +122,10 @@ class Folder:
         noise = next((word for role, word in NOISE.items() if role in roles), "")
         return noise or ("" if name_of(frame) else "unnamed")
 
-    def noise_row(self, start: int, end: int, kinds: list[str]) -> Row:
+    def noise_row(self, start: int, end: int, kinds: list[str], rounds: int) -> Row:
         count, kind = end - start, kinds[0]
-        if kind.startswith("×"):
-            return self.fold_row(start, end, f"the frames above again: recursion {kind}")
+        if kind == "recursion":
+            return self.fold_row(start, end, f"the frames above again: recursion ×{rounds:,}")
         if kind == "waiting":
             return self.fold_row(start, end, self.waiting or "")
         if kind == "exit":
@@ -174,9 +180,7 @@ class Folder:
 
 
 def _same_run(kind: str, following: str) -> bool:
-    alone = ("", "exit", "machinery", "waiting")
-    is_mixable = kind not in alone and following not in alone and "×" not in kind + following
-    return kind == following or is_mixable
+    return kind == following or (kind not in NOT_MIXED and following not in NOT_MIXED)
 
 
 def _unnamed(frame: Frame) -> str:

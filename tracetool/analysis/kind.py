@@ -1,6 +1,7 @@
 """Whether an incident is a crash, by the evidence of its banner and of its stacks."""
 
-from tracetool.analysis.culprit import (
+from tracetool.analysis.machinery import (
+    TOP_FRAMES,
     is_under_crash_handler,
     machinery_depth,
     signal_in_handler,
@@ -10,8 +11,8 @@ from tracetool.model import Error, Frame, Incident, Stack
 from tracetool.report import Kind
 
 FAULTS = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT", "SIGSYS", "SIGKILL")
-# How deep in a stack the call that reports a failure, or the one that waits, can lie.
-TOP_FRAMES, REPORTING_FRAMES = 6, 60
+# How deep in a stack the call that reports a failure can lie, below a handler that waits.
+REPORTING_FRAMES = 60
 MESSAGE_ARGUMENT = regex(
     r'\b(?:str|assertion|expr|message|msg)=[^"=]*(?:=[^"=]*)?"((?:[^"\\]|\\.)+)"'
 )

@@ -9,6 +9,7 @@ from tracetool.model import Frame
 
 MAX_PERIOD = 12
 MIN_REPEATS = 3
+NEAR_TOP = 60
 
 
 class Recursion(Struct):
@@ -36,11 +37,11 @@ def recursion_at(keys: Sequence[Hashable], start: int) -> Recursion | None:
     return None
 
 
-def innermost_recursion(frames: list[Frame], within: int = 60) -> Recursion | None:
+def innermost_recursion(frames: list[Frame]) -> Recursion | None:
     """The longest recursion that begins near the top of the stack."""
     keys = [call_site(frame) for frame in frames]
     best, start = None, 0
-    while start < min(within, len(keys)):
+    while start < min(NEAR_TOP, len(keys)):
         found = recursion_at(keys, start)
         length = found.period * found.repeats if found else 1
         if found and (not best or length > best.period * best.repeats):

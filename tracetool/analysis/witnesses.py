@@ -3,6 +3,9 @@
 from tracetool.analysis.errors import message_of, signal_of
 from tracetool.analysis.failures import Failure, Part
 
+# A line repeats an error if their messages agree this far.
+SAME_START = 20
+
 
 def mark_redundant(failures: list[Failure]) -> None:
     """The failures are of one run in one log."""
@@ -33,8 +36,8 @@ def _best_last_line(
     lines: list[Failure], own: list[Failure], exits: list[Failure]
 ) -> Failure | None:
     """A line with no trace counts if its form or its words are sure, or the process then failed."""
-    told = {message_of(it.incident)[:20] for it in own}
-    lines = [it for it in lines if message_of(it.incident)[:20] not in told]
+    told = {message_of(it.incident)[:SAME_START] for it in own}
+    lines = [it for it in lines if message_of(it.incident)[:SAME_START] not in told]
     for line in lines:
         is_known = line.incident.findings and line.part is not Part.STOP
         if is_known or not line.incident.facts.is_tentative:
@@ -71,8 +74,10 @@ def _drop_vaguer_exits(exits: list[Failure]) -> None:
 def _explain_kills(exits: list[Failure], own: list[Failure]) -> None:
     """The scheduler's reason goes to the failure that shows who was killed, if there is one."""
     reason = next((it for it in exits if it.incident.facts.gives_reason), None)
-    for killed in own + exits if reason else ():
-        if reason and killed is not reason and signal_of(killed.incident) == "SIGKILL":
+    if not reason:
+        return
+    for killed in own + exits:
+        if killed is not reason and signal_of(killed.incident) == "SIGKILL":
             if killed.is_redundant or not (killed.origins or killed.incident.stacks):
                 killed.is_redundant = True
             else:
@@ -92,5 +97,5 @@ def _name_rank(exits: list[Failure], own: list[Failure]) -> None:
 def _drop_repeated_stops(stops: list[Failure]) -> None:
     """A bare `received SIGTERM` adds nothing to another account of the stop."""
     bare = [it for it in stops if it.incident.kind == "snapshot" and not it.incident.stacks]
-    for stop in bare[len(bare) == len(stops) :]:
+    for stop in bare[1:] if len(bare) == len(stops) else bare:
         stop.is_redundant = True

@@ -7,6 +7,8 @@ from tracetool.analysis.roles import base_name, name_of
 from tracetool.model import Frame, Resolved
 
 NAME_WIDTH = 70
+# A frame further than this from the start of an exported function is hardly inside it.
+MAX_FUNCTION_BYTES = 0x1000
 
 
 def clip(text: str, width: int) -> str:
@@ -35,7 +37,7 @@ def called(frame: Frame | None) -> str:
 def is_nearest_export(frame: Frame) -> bool:
     """Without its PDB file, Windows names a function after the last export before it."""
     is_dll = (frame.module or "").lower().endswith((".dll", ".pyd", ".exe"))
-    return is_dll and not frame.file and (frame.symbol_offset or 0) > 0x1000
+    return is_dll and not frame.file and (frame.symbol_offset or 0) > MAX_FUNCTION_BYTES
 
 
 def source_of(frame: Frame) -> Frame | Resolved:

@@ -21,7 +21,7 @@ from tracetool.formats.events import (
     WorldSize,
 )
 from tracetool.formats.wrapped import collectives_in
-from tracetool.job.exits import Exits
+from tracetool.job.exits import Exits, report_of
 from tracetool.job.facts import JobFacts
 from tracetool.job.incidents import Joiner
 from tracetool.job.recent import Recent
@@ -105,7 +105,7 @@ class Job:
             self.runs.note_failure(printout)
 
     def _add_ending(self, event: Exit | Stop) -> None:
-        report = self.exits.report_of(event)
+        report = report_of(event)
         # A shell reports a death at once, so it is that of the test which was running.
         if isinstance(event, Exit) and event.is_prompt and event.is_sure:
             report.test = self.tests.claim(report)
@@ -134,12 +134,18 @@ class Job:
         self.facts.passed_tests |= self.tests.passed
 
     def _publish(self, printouts: list[Printout]) -> Iterator[Incident]:
-        for it in printouts:
-            it.facts.settings, it.facts.aborts = self.facts.settings, it.aborts
-            source = Source(self.facts.path, it.first_line, it.last_line)
-            incident = Incident(
-                it.kind or "snapshot", source, it.process.origin, it.error, it.stacks
+        for printout in printouts:
+            facts, process = printout.facts, printout.process
+            facts.settings, facts.aborts = self.facts.settings, printout.aborts
+            yield Incident(
+                printout.kind or "snapshot",
+                Source(self.facts.path, printout.first_line, printout.last_line),
+                process.origin,
+                printout.error,
+                printout.stacks,
+                facts,
+                chain=printout.chain,
+                test=printout.test or self.tests.of(process),
+                process=process,
+                run=self.facts.runs,
             )
-            incident.facts, incident.chain, incident.process = it.facts, it.chain, it.process
-            incident.test, incident.run = it.test or self.tests.of(it.process), self.facts.runs
-            yield incident

@@ -8,26 +8,28 @@ WITNESS = Format("witness")
 MAX_REPORTS = 10_000
 
 
+def report_of(event: Exit | Stop) -> Printout:
+    """A witness's line as a printout, which can be joined to the process's own."""
+    error = Error(message=event.message, signal=event.signal)
+    report = Printout(WITNESS, "signal", error, facts=Facts(is_exit_report=True))
+    report.first_line, report.last_line = event.first_line, event.last_line
+    report.process, report.stamp = event.process, event.stamp
+    if isinstance(event, Stop):
+        # A process that says it was told to stop has not failed.
+        report.kind = "signal" if event.is_kill else "snapshot"
+        report.facts.gives_reason = event.is_kill
+        return report
+    report.kind = "signal" if event.signal else "exception"
+    report.test, report.facts.gives_reason = event.test, event.gives_reason
+    report.facts.last_lines = event.last_lines
+    if event.rank is not None:
+        report.process = Process(rank=event.rank)
+    return report
+
+
 class Exits:
     def __init__(self) -> None:
         self.reports: dict[object, Printout] = {}
-
-    def report_of(self, event: Exit | Stop) -> Printout:
-        error = Error(message=event.message, signal=event.signal)
-        report = Printout(WITNESS, "signal", error, facts=Facts(is_exit_report=True))
-        report.first_line, report.last_line = event.first_line, event.last_line
-        report.process, report.stamp = event.process, event.stamp
-        if isinstance(event, Stop):
-            # A process that says it was told to stop has not failed.
-            report.kind = "signal" if event.is_kill else "snapshot"
-            report.facts.gives_reason = event.is_kill
-            return report
-        report.kind = "signal" if event.signal else "exception"
-        report.test, report.facts.gives_reason = event.test, event.gives_reason
-        report.facts.last_lines = event.last_lines
-        if event.rank is not None:
-            report.process = Process(rank=event.rank)
-        return report
 
     def add(self, report: Printout) -> None:
         assert report.error

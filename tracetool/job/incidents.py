@@ -3,29 +3,23 @@
 from msgspec import Struct
 
 from tracetool.formats.clues import AFTERMATH, PROGRESS
-from tracetool.formats.cuda import CUDA
-from tracetool.formats.events import (
-    FailedAssertion,
-    Link,
-    Printout,
-)
-from tracetool.job.merging import Merged, headline
+from tracetool.formats.events import FailedAssertion, Link, Printout
+from tracetool.job.belonging import NEAR_ABORT, NEAR_ANNOUNCED, belongs, goes_on, repeats
+from tracetool.job.kernels import MAX_KERNELS, Kernels
+from tracetool.job.merging import Merged, first_line_of_message
 from tracetool.logs.lines import Line
-from tracetool.model import Error, Process
+from tracetool.model import Process
 
-# How many of a process's other lines may stand between two printouts of one failure, between an
-# abort's last words and the shell's bare `Aborted`, and between a message and a printout inside it.
-NEAR, NEAR_ABORT, NEAR_NESTED, NEAR_ANNOUNCED = 60, 30, 10, 4
-# How many lines of the log may, where the two printouts carry different prefixes.
+# How many lines of the log may stand between two printouts of one failure whose prefixes differ.
 ADJACENT = 8
-KERNEL_LINES = 1_000
-MAX_KERNELS, MAX_ASSERTIONS = 200, 8
 MAX_OPEN = 10_000
-GPU_ERRORS = ("cuda", "hip error", "cudnn", "cublas", "device-side")
 # Fewer than the scan keeps below a recognised line.
 WATCHED_LINES = 200
 MIN_LOGGED_PROGRESS = 3
+# Hydra trims the traceback of an uncaught error, and names this variable below it.
+TRIMMED_TRACEBACK = "HYDRA_FULL_ERROR"
 
+# A process, and where its lines have no label, the rank that the message names.
 Key = tuple[Process, int | None]
 
 
@@ -40,14 +34,16 @@ class Tail(Struct):
 
 
 class Joiner:
+    """Keeps the last failure of each process open, until that process begins another."""
+
     def __init__(self) -> None:
         self.open: dict[Key, Merged] = {}
         self.done: list[Printout] = []
         self.latest: Merged | None = None
         self.tails: dict[Process, Tail] = {}
         # Failures that a `terminate called` without a prefix may yet repeat.
-        self.by_headline: dict[str, Merged] = {}
-        self.kernels: list[Printout] = []
+        self.by_message: dict[str, Merged] = {}
+        self.kernels = Kernels()
 
     def take_done(self) -> list[Printout]:
         done, self.done = self.done, []
@@ -60,7 +56,7 @@ class Joiner:
             return
         tail.gap += 1
         facts = tail.failure.whole.facts
-        facts.is_uncaught |= tail.gap < NEAR_ANNOUNCED and "HYDRA_FULL_ERROR" in line.text
+        facts.is_uncaught |= tail.gap < NEAR_ANNOUNCED and TRIMMED_TRACEBACK in line.text
         if tail.gap < WATCHED_LINES and not AFTERMATH.match(line.text):
             facts.lines_after += 1
             if PROGRESS.search(line.text):
@@ -82,8 +78,8 @@ class Joiner:
             failure = self.open[key] = Merged(printout)
         self.latest = failure
         self.tails[printout.process] = Tail(failure, printout.last_line)
-        if text := headline(failure.whole):
-            self.by_headline[text] = failure
+        if text := first_line_of_message(failure.whole):
+            self.by_message[text] = failure
 
     def join_exit(self, report: Printout, is_sure: bool) -> bool:
         """Whether a shell's line on a death belongs to the printout above it."""
@@ -100,94 +96,72 @@ class Joiner:
             failure.whole.facts.timed_out |= not failure.whole.error or _is_paused(failure.whole)
 
     def add_assertion(self, event: FailedAssertion) -> None:
-        kernel = self.kernels[-1] if self.kernels else None
-        if (
-            not kernel
-            or kernel.process != event.process
-            or event.first_line > kernel.last_line + NEAR
-        ):
-            kernel = Printout(CUDA, "exception", Error(message=str(event.assertion)))
-            kernel.process, kernel.first_line = event.process, event.first_line
-            self.kernels.append(kernel)
-        kernel.last_line, assertions = event.last_line, kernel.facts.assertions
-        # The detail may hold each thread's own value.
-        is_new = all(it.site != event.assertion.site for it in assertions)
-        if is_new and len(assertions) < MAX_ASSERTIONS:
-            assertions.append(event.assertion)
-        if len(self.kernels) > MAX_KERNELS:
-            self._emit(Merged(self.kernels.pop(0)))
+        self.kernels.add(event)
+        self.done += self.kernels.take_unclaimed(keep=MAX_KERNELS)
 
     def _gap(self, printout: Printout) -> int:
         tail = self.tails.get(printout.process)
         return tail.gap if tail else 0
 
     def _failure_of(self, printout: Printout, key: Key) -> Merged | None:
+        """The failure that the printout is part of, if any."""
         own, gap = self.open.get(key), self._gap(printout)
         tail = self.tails.get(printout.process)
         # It may have gone on with the error of a rank, whose label these lines lack.
-        if tail and not tail.failure.is_closed and _goes_on(printout, tail.failure, gap):
+        if tail and not tail.failure.is_closed and goes_on(printout, tail.failure, gap):
             return tail.failure
-        if own and _belongs(printout, own, gap):
+        if own and belongs(printout, own, gap):
             return own
-        other = self.by_headline.get(headline(printout))
-        if other and printout.process.may_be(other.whole.process) and _repeats(printout, other):
+        other = self.by_message.get(first_line_of_message(printout))
+        if other and printout.process.may_be(other.whole.process) and repeats(printout, other):
             return other
         latest = self.latest
-        if not latest or latest is own:
-            return None
-        is_same_pid = (
-            printout.facts.pid is not None and printout.facts.pid == latest.whole.facts.pid
-        )
-        if not (is_same_pid or printout.process.may_be(latest.whole.process)):
-            return None
-        distance = printout.first_line - latest.whole.last_line
-        if printout.process == latest.whole.process and printout.facts.rank is None:
-            return latest if _belongs(printout, latest, gap) else None
-        if distance <= ADJACENT and printout.link not in (Link.LOGGED, Link.WATCHDOG):
-            return latest if _belongs(printout, latest, max(distance - 1, 0)) else None
-        return None
+        is_part = latest and latest is not own and _belongs_under_other_key(printout, latest, gap)
+        return latest if is_part else None
 
     def _close(self, key: Key) -> None:
         if failure := self.open.pop(key, None):
-            if self.by_headline.get(text := headline(failure.whole)) is failure:
-                del self.by_headline[text]
+            if self.by_message.get(text := first_line_of_message(failure.whole)) is failure:
+                del self.by_message[text]
             if self.latest is failure:
                 self.latest = None
             failure.is_closed = True
             self.tails.pop(key[0], None)
-            self._lend_assertions(failure)
+            self.kernels.give_to(failure)
             self._emit(failure)
 
-    def _lend_assertions(self, failure: Merged) -> None:
-        """The driver prints a kernel's lines before or after the error, and without its prefix."""
-        whole = failure.whole
-        for kernel in self.kernels if self.kernels and _is_gpu_error(whole) else ():
-            distance = max(kernel.first_line - whole.last_line, whole.first_line - kernel.last_line)
-            if distance < KERNEL_LINES and kernel.process.may_be(whole.process):
-                failure.take_facts(kernel.facts)
-                kernel.error = None
-
     def _emit(self, failure: Merged) -> None:
-        if _is_worth_telling(failure.whole):
+        if _is_incident(failure.whole):
             self.done.append(failure.finish())
 
     def finish(self) -> None:
         for key in list(self.open):
             self._close(key)
-        for kernel in self.kernels:
-            self._emit(Merged(kernel))
-        self.kernels, self.tails = [], {}
+        self.done += self.kernels.take_unclaimed()
+        self.tails = {}
 
 
 def _key(printout: Printout) -> Key:
     return printout.process, None if printout.process.depth else printout.facts.rank
 
 
+def _belongs_under_other_key(printout: Printout, failure: Merged, gap: int) -> bool:
+    """One process's printouts may differ in their labels: a shell's or a runtime's has none."""
+    whole = failure.whole
+    if printout.process == whole.process and printout.facts.rank is None:
+        return belongs(printout, failure, gap)
+    is_same_pid = printout.facts.pid is not None and printout.facts.pid == whole.facts.pid
+    distance = printout.first_line - whole.last_line
+    is_adjacent = distance <= ADJACENT and printout.link not in (Link.LOGGED, Link.WATCHDOG)
+    may_be_same = is_same_pid or printout.process.may_be(whole.process)
+    return may_be_same and is_adjacent and belongs(printout, failure, max(distance - 1, 0))
+
+
 def _is_paused(printout: Printout) -> bool:
     return printout.error is not None and printout.error.signal == "SIGSTOP"
 
 
-def _is_worth_telling(whole: Printout) -> bool:
+def _is_incident(whole: Printout) -> bool:
     """A marker alone is no incident, nor is one frame that nothing announced."""
     if any(len(stack.frames) > 1 or stack.thread for stack in whole.stacks):
         return True
@@ -195,91 +169,3 @@ def _is_worth_telling(whole: Printout) -> bool:
         return True
     error = whole.error
     return bool(error and (error.type or error.message or error.signal or error.file))
-
-
-def _goes_on(printout: Printout, failure: Merged, gap: int) -> bool:
-    """Whether its layout shows it to be the next part of the printout above."""
-    link = printout.link
-    if link is Link.TRACE:
-        return gap <= NEAR_ANNOUNCED * printout.is_vague and failure.awaits_trace
-    if link is Link.TRACEBACK:
-        return failure.last.leads_on and gap <= NEAR_ANNOUNCED
-    if link is Link.NESTED:
-        return failure.has_open_message and gap < NEAR_NESTED
-    if link is Link.THREAD:
-        return printout.format in failure.formats
-    return link is Link.CHAINED
-
-
-def _belongs(printout: Printout, failure: Merged, gap: int) -> bool:
-    whole, link = failure.whole, printout.link
-    if printout.test and whole.test and printout.test != whole.test:
-        return False
-    if _goes_on(printout, failure, gap):
-        return True
-    if whole.link is Link.PRELUDE:
-        return printout.kind == "exception" and gap <= NEAR
-    if link is Link.WATCHDOG and Link.WATCHDOG in failure.links:
-        is_same_rank = printout.facts.rank in (None, whole.facts.rank)
-        return is_same_rank and Link.UNCAUGHT not in failure.links
-    if whole.test and whole.facts.timed_out and printout.facts.timed_out:
-        return not printout.error  # A test's other threads, dumped when its time was up.
-    if _repeats(printout, failure):
-        return True
-    pids = {printout.facts.pid, whole.facts.pid} - {None}
-    is_near = gap <= NEAR or printout.facts.is_exit_report
-    return is_near and len(pids) < 2 and _is_same_death(printout, failure, gap)
-
-
-def _repeats(printout: Printout, failure: Merged) -> bool:
-    """An error is logged, and then raised or left to `terminate`, in the same words."""
-    whole = failure.whole
-    if not headline(printout) or headline(printout) != headline(whole):
-        return False
-    if printout.link is Link.UNCAUGHT:
-        return Link.UNCAUGHT not in failure.links
-    only_logged = whole.link in (Link.LOGGED, Link.WATCHDOG) and not whole.stacks
-    return only_logged and (bool(printout.stacks) or printout.link is Link.WATCHDOG)
-
-
-def _is_same_death(printout: Printout, failure: Merged, gap: int) -> bool:
-    """Handlers, debuggers and the shell each tell of one signal in their own layout."""
-    whole, is_new_layout = failure.whole, printout.format not in failure.formats
-    signal = printout.error.signal if printout.error else None
-    known = whole.error.signal if whole.error else None
-    is_exit_report = printout.facts.is_exit_report
-    if whole.kind == "warning":
-        return False
-    if printout.error and not signal and printout.is_vague and printout.stacks:
-        # Its error is only a guess from the lines above it.
-        return not whole.stacks and (whole.aborts or whole.kind == "signal") and gap <= NEAR_ABORT
-    if printout.error and (printout.error.type or not signal):
-        return False
-    if not signal:
-        is_dump = printout.kind != "exception" and bool(printout.stacks)
-        is_new_layout = is_new_layout or printout.is_vague
-        has_failed = (
-            whole.aborts or whole.kind == "signal" or (whole.is_vague and gap <= NEAR_ANNOUNCED)
-        )
-        return is_dump and is_new_layout and has_failed
-    if signal == known:
-        # Ray and MPI print one handler's dump twice.
-        is_by_handler = any(it.by_handler for it in whole.stacks)
-        is_copy = is_by_handler and _functions(printout) == _functions(whole)
-        return is_new_layout or (not whole.facts.pid and (is_copy or not whole.stacks))
-    if known:
-        in_handler = any("<signal handler called>" in it for it in _functions(printout))
-        return signal == "SIGABRT" and (in_handler or is_exit_report or whole.aborts)
-    if whole.error:
-        return signal in ("SIGABRT", "SIGTRAP") and whole.aborts
-    # Some handlers name the signal below their trace.
-    return is_exit_report or (not printout.stacks and gap <= NEAR_ANNOUNCED)
-
-
-def _functions(printout: Printout) -> list[list[str | None]]:
-    return [[frame.function for frame in stack.frames] for stack in printout.stacks]
-
-
-def _is_gpu_error(printout: Printout) -> bool:
-    message = (printout.error and printout.error.message or "").lower()
-    return "out of memory" not in message and any(word in message for word in GPU_ERRORS)

@@ -3,8 +3,8 @@
 from tracetool.formats.events import Link, Printout
 from tracetool.model import Error, Facts, Stack
 
-INSIDE = (Link.TRACEBACK, Link.NESTED)
 INTERRUPTS = ("KeyboardInterrupt", "SignalException")
+# Errors that steer a loop, and those that do so only if they are caught this near.
 ROUTINE = ("Empty", "StopIteration", "BlockingIOError", "WouldBlock")
 LOOKUPS, LOOKUP_FRAMES = ("KeyError", "IndexError", "AttributeError"), 1
 
@@ -36,27 +36,9 @@ class Merged:
 
     def take(self, printout: Printout) -> None:
         whole = self.whole
-        if printout.link is Link.TRACE and self.awaits_trace and printout.kind != "signal":
-            self._take_trace(printout)
-        elif whole.link is Link.PRELUDE or not whole.error or self._is_more_telling(printout):
-            self._replace_error(printout)
-        elif printout.link is Link.CHAINED:
-            self.chain.append((printout.error, printout.stacks))
-            _demote(printout, "raised after it")
-        else:
-            has_stack = any(stack.purpose == "failed" for stack in whole.stacks)
-            if has_stack and headline(printout) and headline(printout) == headline(whole):
-                _demote(printout, "repeated")
-            _fill(whole.error, printout.error)
-        for stack in printout.stacks if whole.kind == "signal" else ():
-            stack.by_handler |= stack.format.starts_in_printer
-            # After the thread that failed, a handler may print the others.
-            if (
-                stack.format.starts_in_printer
-                and any(it.format == stack.format for it in whole.stacks)
-                and not printout.error
-            ):
-                stack.purpose = "thread"
+        self._take_error(printout)
+        if whole.kind == "signal":
+            self._mark_handlers_stacks(printout)
         self.ends_in_trace = _ends_in_trace(printout)
         if printout.link is not Link.TRACE:
             self.last_error = printout.error
@@ -87,6 +69,31 @@ class Merged:
                 stack.purpose, stack.label = "failed", None
         return whole
 
+    def _take_error(self, printout: Printout) -> None:
+        whole = self.whole
+        if printout.link is Link.TRACE and self.awaits_trace and printout.kind != "signal":
+            self._take_trace(printout)
+        elif whole.link is Link.PRELUDE or not whole.error or self._has_better_error(printout):
+            self._replace_error(printout)
+        elif printout.link is Link.CHAINED:
+            self.chain.append((printout.error, printout.stacks))
+            _demote(printout, "raised after it")
+        else:
+            has_stack = any(stack.purpose == "failed" for stack in whole.stacks)
+            if has_stack and say_the_same(printout, whole):
+                _demote(printout, "repeated")
+            _fill(whole.error, printout.error)
+
+    def _mark_handlers_stacks(self, printout: Printout) -> None:
+        """A process that prints its own stack after a signal does so in the handler."""
+        for stack in printout.stacks:
+            if stack.format.starts_in_printer:
+                stack.by_handler = True
+                # After the thread that failed, a handler may print the others.
+                is_second = any(it.format == stack.format for it in self.whole.stacks)
+                if is_second and not printout.error:
+                    stack.purpose = "thread"
+
     def _take_trace(self, trace: Printout) -> None:
         """The native side of the error above. Straight after another trace it is a rethrow."""
         error, above = self.whole.error, self.last.stacks[-1] if self.last.stacks else None
@@ -105,11 +112,13 @@ class Merged:
         elif trace.error and error and (self.last_error is error or not error.file):
             error.function, error.file, error.line = _site(trace.error)
 
-    def _is_more_telling(self, printout: Printout) -> bool:
-        """An inner error is. So is a worker's death, of which the error before it is a symptom."""
+    def _has_better_error(self, printout: Printout) -> bool:
+        """An inner error is better. So is a worker's death, of which the first is a symptom."""
         if printout.link is Link.CHAINED:
             return bool(printout.error and printout.error.signal)
-        is_inside = printout.link is Link.NESTED or (printout.link in INSIDE and self.last.leads_on)
+        is_inside = printout.link is Link.NESTED or (
+            printout.link is Link.TRACEBACK and self.last.leads_on
+        )
         is_better = (
             self.whole.is_vague and not printout.is_vague and not printout.facts.is_exit_report
         )
@@ -143,9 +152,13 @@ class Merged:
         facts.mappings += other.mappings
 
 
-def headline(printout: Printout) -> str:
+def first_line_of_message(printout: Printout) -> str:
     error = printout.error
     return error.message.partition("\n")[0] if error and error.message and not error.signal else ""
+
+
+def say_the_same(printout: Printout, other: Printout) -> bool:
+    return first_line_of_message(printout) == first_line_of_message(other) != ""
 
 
 def _is_control_flow(first: Printout) -> bool:
@@ -160,6 +173,7 @@ def _ends_in_trace(printout: Printout) -> bool:
 
 
 def _demote(printout: Printout, label: str, only_python: bool = False) -> None:
+    """Its stacks are no longer those of the failure itself, and the label says what they are."""
     for stack in printout.stacks:
         if stack.purpose == "failed" and (stack.format.is_python or not only_python):
             stack.purpose, stack.label = "related", label

@@ -28,27 +28,29 @@ PRINTED_ONLY = "_ARRAY_API not found"
 class Recent:
     def __init__(self) -> None:
         # The lines that no failure has used yet, and all of them.
-        self.lines: deque[Line] = deque(maxlen=LINES)
+        self.unused: deque[Line] = deque(maxlen=LINES)
         self.output: deque[Line] = deque(maxlen=LINES)
+        # The error lines above the first exit that was reported.
         self.last_error_above: list[Printout] = []
-        # The last report of an exit that had a time.
-        self.report: Printout | None = None
+        # The last report of an exit that had a stamp.
+        self.timed_exit: Printout | None = None
 
     def add(self, line: Line) -> None:
-        self.lines.append(line)
+        self.unused.append(line)
         self.output.append(line)
 
     def note_time(self, report: Printout) -> None:
         report.facts.time, report.facts.has_own_time = time_of(report.stamp), bool(report.stamp)
-        self.report = report if report.stamp else self.report
+        self.timed_exit = report if report.stamp else self.timed_exit
 
     def _above(self, printout: Printout) -> list[Line]:
         """The lines that may be of its process, the nearest first."""
         first, process = printout.first_line, printout.process
-        near = [it for it in reversed(self.lines) if first - LINES <= it.number <= first]
+        near = [it for it in reversed(self.unused) if first - LINES <= it.number <= first]
         return [it for it in near if it.process is process or it.process.may_be(process)]
 
     def explain(self, printout: Printout) -> None:
+        """Give it its time, its clues and its logger's level, and use up the lines above it."""
         above, facts = self._above(printout), printout.facts
         header = above[0] if above and above[0].number + 1 >= printout.first_line else None
         entry = printout.entry or (header and header.entry)
@@ -64,12 +66,12 @@ class Recent:
         clues = dict.fromkeys(filter(None, map(explanation_in, reversed(above))))
         facts.clues = [it[:LINE_WIDTH] for it in clues][:MAX_CLUES]
         if not printout.process.depth:
-            self.lines.clear()
+            self.unused.clear()
         elif used := {it for it in above if it.process == printout.process}:
-            self.lines = deque((it for it in self.lines if it not in used), LINES)
+            self.unused = deque((it for it in self.unused if it not in used), LINES)
 
     def _stamp_above(self, printout: Printout, above: list[Line]) -> str | None:
-        line, report = next((it for it in above[:STAMP_LINES] if it.stamp), None), self.report
+        line, report = next((it for it in above[:STAMP_LINES] if it.stamp), None), self.timed_exit
         if report and printout.first_line - report.last_line <= STAMP_LINES:
             return line.stamp if line and line.number > report.last_line else report.stamp
         return line.stamp if line else None
@@ -88,20 +90,22 @@ class Recent:
 
     def last_error(self) -> list[Printout]:
         """The error line, if any, after which the run printed nothing of its work."""
-        last = self.lines[-1].number if self.lines else 0
-        lines = [it for it in reversed(self.lines) if it.number > last - LINES]
+        last = self.unused[-1].number if self.unused else 0
+        lines = [it for it in reversed(self.unused) if it.number > last - LINES]
         found, self.last_error_above = self.last_error_above or self._last_error(lines), []
-        self.lines.clear()
+        self.unused.clear()
         self.output.clear()
         return found
 
     def _last_error(self, lines: list[Line]) -> list[Printout]:
+        """Of lines from the last backwards: those that surely state an error, or else may."""
         found = []
         for line in [it for it in lines if not AFTERMATH.match(it.text)][:LAST_ERROR_LINES]:
             if stated := last_error_in(line):
-                printout = Printout(LAST_WORDS, "exception", stated[0], process=line.process)
+                error, is_sure = stated
+                printout = Printout(LAST_WORDS, "exception", error, process=line.process)
                 printout.first_line = printout.last_line = line.number
-                printout.facts.is_last_line, printout.facts.is_tentative = True, not stated[1]
+                printout.facts.is_last_line, printout.facts.is_tentative = True, not is_sure
                 found.append(printout)
             elif PROGRESS.search(line.text):
                 break

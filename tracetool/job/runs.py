@@ -10,8 +10,10 @@ from tracetool.logs.scan import TAIL_LINES
 from tracetool.logs.times import time_of
 from tracetool.model import Time
 
-# A run's first lines are its start-up. This many of them, printed again, show a new run.
-START_LINES, MIN_REPEATED, MIN_LENGTH = 60, 2, 12
+# A run's first lines are its start-up. A few of them, printed again, show a new run.
+START_LINES, MIN_REPEATED = 60, 2
+# A shorter line may recur by chance, and no more of a longer one is compared.
+MIN_LENGTH, MAX_LENGTH = 12, 200
 MAX_REMEMBERED = 2_000
 # No process stays silent this long after a failure, and then logs as if nothing had happened.
 PAUSE_SECONDS, MIN_LATE_LINES = 3_600, 5
@@ -24,6 +26,8 @@ Key = tuple[int | None, str]
 
 
 class Runs:
+    """Each `restarts_` method says whether a new run begins there. Only a failure ends one."""
+
     def __init__(self) -> None:
         # The first lines of the run, or since its last failure, with their numbers.
         self.first_lines: list[tuple[int, Key]] = []
@@ -38,6 +42,7 @@ class Runs:
             # A line that came twice is a loop's, or every rank's.
             self.earlier_start_ups |= {key for key, count in self.start_up.items() if count == 1}
         self.first_lines = [it for it in self.first_lines if it[0] >= self.first_sign]
+        # `failed_at` is the line on which the run's last failure ends, or 0.
         self.failed_at = self.late_lines = self.first_sign = 0
         self.failure_time: Time | None = None
         self.repeated: set[Key] = set()
@@ -76,7 +81,8 @@ class Runs:
     def restarts_by(self, event: Launch | Stop) -> bool:
         """Only a user sends SIGHUP or SIGINT, and not to a launcher that has ended."""
         is_late_stop = isinstance(event, Stop) and self.has_summary and event.signal != "SIGTERM"
-        self.first_sign = self.first_sign or event.first_line * isinstance(event, Launch)
+        if isinstance(event, Launch):
+            self.first_sign = self.first_sign or event.first_line
         return self._restart(bool(self.failed_at) and (isinstance(event, Launch) or is_late_stop))
 
     def restarts_at(self, line: Line) -> bool:
@@ -84,7 +90,7 @@ class Runs:
         is_after_failure = bool(self.failed_at) and 0 < line.number - self.failed_at < TAIL_LINES
         if not (is_after_failure or (has_room and not self.failed_at)):
             return False
-        text = NUMBER.sub("0", (line.prefix + line.text)[:200])
+        text = NUMBER.sub("0", (line.prefix + line.text)[:MAX_LENGTH])
         if len(text) < MIN_LENGTH:
             return False
         key = line.process.rank, text

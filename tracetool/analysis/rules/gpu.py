@@ -34,6 +34,7 @@ CUDA_ASYNC_ADVICE = (
     "Rerun with {} to get the stack of the launch. If only one machine fails, check its dmesg."
 )
 NAN = regex(r"Function '(\w+)' returned nan values")
+FORWARD_WORDS = (". Its forward call is in", ", which goes back to")
 
 
 @rule(
@@ -118,6 +119,3 @@ def nan_in_backward(incident: Incident) -> Finding | None:
             summary += f"{words} {called(frame)} ({place(frame)})"
             evidence.append(Position(at, position))
     return Finding("certain", summary + ".", evidence=evidence)
-
-
-FORWARD_WORDS = (". Its forward call is in", ", which goes back to")

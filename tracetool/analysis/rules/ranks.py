@@ -56,23 +56,24 @@ def _waits_for_lock(stack: Stack) -> bool:
     return any(it.roles & waits for it in stack.frames[:LOCK_FRAMES])
 
 
+# `causes/rules.toml` explains these two, since messages lead to them as well.
 STUCK: Rule[Incident] = Rule(
     "collective-timeout",
     "a collective is waiting for a rank",
-    "",
-    "",
-    "Look at what the rank that did not arrive was doing: a branch that skips a collective, an "
-    "uneven number of batches, a long save or a crash.",
-    stuck_collective,
-    None,
+    meaning="",
+    confirm="",
+    advice="Look at what the rank that did not arrive was doing: a branch that skips a "
+    "collective, an uneven number of batches, a long save or a crash.",
+    check=stuck_collective,
+    remedy=None,
 )
 MISMATCH: Rule[Finding] = Rule(
     "collective-mismatch",
     "ranks called different collectives",
-    "",
-    "",
-    "Make every rank call the same collectives in the same order with the same sizes: look for a "
-    "branch on the rank or on the data. TORCH_DISTRIBUTED_DEBUG=DETAIL stops at the first such "
-    "call.",
-    replace,
+    meaning="",
+    confirm="",
+    advice="Make every rank call the same collectives in the same order with the same sizes: look "
+    "for a branch on the rank or on the data. TORCH_DISTRIBUTED_DEBUG=DETAIL stops at the first "
+    "such call.",
+    check=replace,  # The table of ranks has made the finding, and each incident gets a copy.
 )
