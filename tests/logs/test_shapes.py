@@ -7,7 +7,7 @@ import pytest
 from tracetool.formats import GRAMMAR, READERS
 from tracetool.logs.lines import Line
 from tracetool.logs.prefixes import INDEX, PREFIXES, Recogniser
-from tracetool.logs.scan import Scanner
+from tracetool.logs.scanner import Scanner
 from tracetool.logs.shapes import SCANNED_CUE
 
 SHAPES = list(dict.fromkeys(shape for shapes in GRAMMAR.formats for shape in shapes))
