@@ -4,9 +4,8 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
+from reading import invoke
 
-from tracetool.cli.demangle import demangle as command
 from tracetool.symbols.demangle import demangle, demangle_type
 
 COMMAND = [sys.executable, "-c", "from tracetool.cli.demangle import demangle; demangle()"]
@@ -102,12 +101,12 @@ def test_a_plain_name_imports_no_demangler():
 
 
 def test_command_takes_arguments():
-    result = CliRunner().invoke(command, ["_Z1fi", "main", "?f@@YAXH@Z"])
+    result = invoke("demangle", "_Z1fi", "main", "?f@@YAXH@Z")
     assert result.output == "f(int)\nmain\nvoid __cdecl f(int)\n"
 
 
 def test_short_drops_default_arguments_and_only_from_symbols():
-    result = CliRunner().invoke(command, ["--short"], input=f"std::__cxx11::x {PUSH_BACK}\n")
+    result = invoke("demangle", "--short", text=f"std::__cxx11::x {PUSH_BACK}\n")
     assert result.output == "std::__cxx11::x std::vector<int>::push_back(int const&)\n"
 
 
@@ -116,7 +115,7 @@ def test_filter_changes_nothing_but_symbols():
     expected = (
         b"\xff a.so(f(int)+0x18) x_Z1fi ?? why?\r\n<g()@plt> in f(int) [clone .cold], at g()."
     )
-    assert CliRunner().invoke(command, input=text).stdout_bytes == expected
+    assert invoke("demangle", text=text).stdout_bytes == expected
 
 
 def test_filter_answers_each_line_while_the_pipe_is_open():
