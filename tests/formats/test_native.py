@@ -274,9 +274,13 @@ def test_a_sanitizers_count_is_not_the_start_of_the_next_report():
 
 def test_py_spys_frames_that_ran_together_give_no_false_address():
     frames = "0x7f0502a45b36 (libc.so.6)  PyThread_acquire_lock (libpython3.so)"
-    report = report_of(f'Thread 7 (idle): "saver"\n    {frames}\n    save (app.py:3)\n')
-    addresses = {frame.address for frame in report.incidents[0].stacks[0].frames}
-    assert addresses <= {"0x7f0502a45b36", None}
+    log = f'Thread 7 (idle): "saver"\n    0x7f01 (libm.so.6)\n    {frames}\n    save (app.py:3)\n'
+    (stack,) = incident_of(log).stacks
+    assert [(it.address, it.module or it.file) for it in stack.frames] == [
+        ("0x7f01", "libm.so.6"),
+        (None, "libpython3.so"),
+        (None, "app.py"),
+    ]
 
 
 def test_a_gdb_frame_with_a_very_long_name_is_still_gdbs():

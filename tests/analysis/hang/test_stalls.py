@@ -204,15 +204,20 @@ def test_a_latch_that_is_entered_wraps_a_lock():
     assert culprit(incident).name == "Pages::pin"
 
 
-@pytest.mark.parametrize(("address", "is_forked"), [("0x7f001000", True), ("0x7e551000", False)])
-def test_an_awaited_child_with_its_parents_thread_was_forked(address, is_forked):
+@pytest.mark.parametrize(
+    ("address", "finding", "first"),
+    [
+        ("0x7f001000", ("fork-lock", "likely"), "Log::add"),
+        ("0x7e551000", ("self-lock", "possible"), "export_all"),
+    ],
+)
+def test_an_awaited_child_with_its_parents_thread_was_forked(address, finding, first):
     parent = dump(
         ["wait4 (pid=207) at ../sysdeps/unix/wait4.c:30", "export_all () at e.cc:9", *MAIN]
     )
     child = dump(locking(0x5000A0, "Log::add () at log.cc:3", "export_all () at e.cc:7", *MAIN))
     report = report_of(parent + child.replace("0x7f001000 (LWP 101)", f"{address} (LWP 207)"))
-    found = rules(primary(report)), culprit(primary(report)).name
-    assert (found == ([("fork-lock", "likely")], "Log::add")) == is_forked
+    assert (rules(report.incidents[1]), culprit(primary(report)).name) == ([finding], first)
 
 
 def test_a_stack_with_no_frame_of_the_program_names_its_system_call():
