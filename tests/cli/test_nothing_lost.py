@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 import pytest
 from capturing import TRACETOOL, needs_linux, primary, started, tracetool
-from reading import LOGS
+from reading import LOGS, call
 
 from tracetool import analyze
 from tracetool.cli.inputs import find_logs
@@ -54,6 +54,7 @@ def test_reports_to_streams_are_added_to_the_files_behind_them():
         f'"$@" parse logs --report text:{JOB}',
         f'"$@" parse --report json:{JOB} <{JOB}',
         f'cat {JOB} | "$@" parse --report json:{JOB}',
+        f'cat {JOB} | "$@" parse /dev/fd/3 --report json:{JOB} 3<&0 </dev/null',
         f'ulimit -f 100; "$@" parse --tee {JOB} >>{JOB}',
         f'"$@" run --report json:{JOB} cat <{JOB}',
         f'"$@" run --save {JOB} --report json:{JOB} true',
@@ -63,6 +64,12 @@ def test_no_output_takes_the_place_of_an_input(script):
     done = shell(script)
     assert (done.returncode, JOB.read_bytes()) == (2, LOG)
     assert b"job.log" in done.stderr
+
+
+def test_no_report_takes_the_place_of_another():
+    done = call("parse", JOB, "--report", "json:out", "--report", "html:./out")
+    assert (done.returncode, os.path.exists("out")) == (2, False)
+    assert b"two formats cannot share the file './out'" in done.stderr
 
 
 def test_no_report_takes_the_place_of_the_known_failures():
@@ -154,6 +161,16 @@ def test_a_coloured_report_to_a_closed_pipe_is_no_failed_check():
 
 def test_group_reads_the_log_that_its_output_is_added_to():
     assert shell(f'echo fine >logs/fine.log; "$@" group --check logs >>{JOB}').returncode == 1
+
+
+@pytest.mark.parametrize("programs", [[], ["/bin/sh"]])
+def test_a_folder_without_a_log_does_not_pass_and_nor_does_its_report(programs):
+    JOB.unlink()
+    for program in programs:
+        shutil.copy(program, "logs")
+    done = call("parse", "logs", "--check", "--report", "json:r.json")
+    assert done.returncode == 2 and done.stderr.startswith(b"tracetool: there is no log in logs\n")
+    assert call("group", "--check", "r.json").returncode == 2
 
 
 def test_the_report_of_a_log_that_was_not_read_does_not_pass():

@@ -68,7 +68,7 @@ def group(
         complain(error)
     if not tally.files:
         if not tally.errors:
-            complain(f"there are no files in {', '.join(logs)}")
+            complain(f"there is no log in {', '.join(logs)}")
         ctx.exit(2)
     outputs = [(write_known, partial(_write_known, tally, write_known))] if write_known else []
     outputs.append(("the report", partial(_print, tally, format)))

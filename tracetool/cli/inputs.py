@@ -73,12 +73,16 @@ def find_logs(paths: Sequence[str], reports: Sequence[str], tee: bool) -> list[L
 class Inputs:
     """The logs of a command line. A signal ends them where they are, so that they are reported."""
 
-    def __init__(self, logs: Sequence[Log], tee: bool, interruption: Interruption) -> None:
-        self.logs, self.tee, self.interruption = logs, tee, interruption
+    def __init__(
+        self, paths: Sequence[str], reports: Sequence[str], tee: bool, interruption: Interruption
+    ) -> None:
+        self.paths, self.tee, self.interruption = paths, tee, interruption
+        self.logs = find_logs(paths, reports, tee)
         self.progress = Progress(wanted=not tee)
-        self.failed = False
+        self.has_lost_copy = False
         self.count = 0
-        self.stdin_start = b""
+        # The first bytes of each log that came through a pipe, by its number.
+        self.piped_starts: dict[int, bytes] = {}
 
     def __iter__(self) -> Iterator[Log]:
         for log in self.logs:
@@ -93,19 +97,19 @@ class Inputs:
         self.progress.clear()
 
     def was_piped_in(self, path: str) -> bool:
-        """Whether a file holds what standard input did, as after `cat FILE |` or `| tee FILE |`."""
-        is_file = self.stdin_start and not is_stream(path)
-        return bool(is_file) and start_of(path) == self.stdin_start
+        """Whether a file holds what a pipe did, as after `cat FILE |` or `<(cat FILE)`."""
+        return not is_stream(path) and start_of(path) in self.piped_starts.values()
 
     def _read_stdin(self, file: BinaryIO, size: int) -> bytes:
         if not sys.stdin:
             raise Unreadable("it is closed")
-        data = self._read(file, size)
-        self.stdin_start += data[: START_BYTES - len(self.stdin_start)]
-        return data
+        return self._read(file, size)
 
     def _read(self, file: BinaryIO, size: int) -> bytes:
         data = read_available(file, size) if self._wait_for(file) else b""
+        if data and not file.seekable():
+            start = self.piped_starts.get(self.count, b"")
+            self.piped_starts[self.count] = start + data[: START_BYTES - len(start)]
         if self.tee:
             self._copy(data)
         if self.progress.is_due() and file.seekable():
@@ -135,4 +139,4 @@ class Inputs:
             self.tee = False  # The same signal ended the reader, and the report is still due.
         except OSError as error:
             complain(f"cannot copy the input: {error.strerror or error}")
-            self.tee, self.failed = False, True
+            self.tee, self.has_lost_copy = False, True

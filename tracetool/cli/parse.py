@@ -6,7 +6,7 @@ import sys
 import click
 from msgspec.structs import replace
 
-from tracetool.cli.inputs import Inputs, find_logs
+from tracetool.cli.inputs import Inputs
 from tracetool.cli.interruption import Interruption, not_ignored
 from tracetool.cli.output import complain
 from tracetool.cli.reporting import Options, analyse, deliver, note_loss, report_options
@@ -31,7 +31,7 @@ def parse(ctx: click.Context, logs: tuple[str, ...], tee: bool, options: Options
         click.echo(ctx.get_help())
         ctx.exit(2 if options.check else 0)
     interruption = Interruption()
-    inputs = Inputs(find_logs(logs or ["-"], options.report_paths, tee), tee, interruption)
+    inputs = Inputs(logs or ["-"], options.report_paths, tee, interruption)
     try:
         with interruption.catching([signal.SIGINT, *not_ignored("SIGTERM", "SIGHUP")]):
             status = _report(inputs, options, tee)
@@ -41,9 +41,7 @@ def parse(ctx: click.Context, logs: tuple[str, ...], tee: bool, options: Options
             signal.raise_signal(interruption.signal)
     if interruption.signal:
         ctx.exit(128 + interruption.signal)
-    if not inputs.count:
-        complain(f"there are no files in {', '.join(logs)}")
-    ctx.exit(2 if inputs.failed or not inputs.count else status)
+    ctx.exit(2 if inputs.has_lost_copy else status)
 
 
 def _report(inputs: Inputs, options: Options, to_stderr: bool) -> int:
@@ -51,9 +49,12 @@ def _report(inputs: Inputs, options: Options, to_stderr: bool) -> int:
     if inputs.interruption.signal:
         complain("interrupted; this is the report on what was read")
         note_loss(result, "what came after the interruption was not read")
-    logs = [path for path in options.report_paths if inputs.was_piped_in(path)]
-    for path in logs:
+    elif not result.paths and not result.errors:
+        complain(f"there is no log in {', '.join(inputs.paths)}")
+        note_loss(result, "the input was not read (it holds no log)")
+    piped = [path for path in options.report_paths if inputs.was_piped_in(path)]
+    for path in piped:
         complain(f"cannot write {path}: it holds the log that was read")
-    reports = tuple((format, path) for format, path in options.reports if path not in logs)
+    reports = tuple((format, path) for format, path in options.reports if path not in piped)
     status = deliver(result, replace(options, reports=reports), to_stderr)
-    return 2 if logs else status
+    return 2 if piped or not result.paths else status

@@ -15,7 +15,7 @@ from tracetool import pipeline
 from tracetool.analysis.causes import Catalogue
 from tracetool.analysis.roles import Roles, project_roles
 from tracetool.cli.output import complain, printing, write_all, write_whole
-from tracetool.cli.overwriting import refuse_overwriting
+from tracetool.cli.overwriting import refuse_overwriting, replaces
 from tracetool.known import read_known
 from tracetool.logs.files import Log
 from tracetool.model import Note
@@ -50,11 +50,13 @@ class Options(Struct):
 def _split_reports(ctx: click.Context, _: click.Parameter, values: tuple[str, ...]) -> object:
     """Checked before the log is read, since a pipe cannot be read twice."""
     reports = tuple(value.partition(":")[::2] for value in values)
-    for format, path in reports:
+    for at, (format, path) in enumerate(reports):
         if format not in FORMATS or not path:
             raise click.BadParameter(f"use FORMAT:PATH, with one of {', '.join(FORMATS)}")
         if os.path.isdir(path) or not os.path.isdir(os.path.dirname(path) or "."):
             raise click.BadParameter(f"{path!r} is not a file in an existing folder")
+        if any(other != format and replaces(path, earlier) for other, earlier in reports[:at]):
+            raise click.BadParameter(f"two formats cannot share the file {path!r}")
     return reports
 
 
