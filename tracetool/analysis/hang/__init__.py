@@ -13,15 +13,16 @@ def diagnose_hang(incident: Incident) -> tuple[list[Finding], Position | None]:
     dump = incident.dump = Dump(incident)
     if not dump.threads:
         return [], None
-    findings = _deadlocks(dump)
-    if not findings and (
-        stall := next(filter(None, (it.apply(dump) for it in stalls.RULES)), None)
-    ):
-        findings = [stall]
+    findings = _deadlocks(dump) or _stall(dump)
     by_position = {thread.position: thread for thread in dump.threads}
     candidates = [by_position[at] for at in findings[0].stacks] if findings else [dump.chain.end]
     sites = [at for thread in candidates for at in thread.at(thread.site)]
     return findings, sites[0] if sites else None
+
+
+def _stall(dump: Dump) -> list[Finding]:
+    """What the first rule that fits says of the chain's end."""
+    return next(([found] for it in stalls.RULES if (found := it.apply(dump))), [])
 
 
 def _deadlocks(dump: Dump) -> list[Finding]:

@@ -1,12 +1,12 @@
-"""Finds the cycles among a dump's waits."""
+"""Finds the cycles among the waits for whose holders there is evidence."""
 
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from functools import cached_property
 
 from msgspec import Struct
 
-from tracetool.analysis.hang.ends import is_at_rest, is_in_service_loop
+from tracetool.analysis.hang.ends import is_in_service_loop
 from tracetool.analysis.hang.holders import (
     GUESSED,
     MAX_CANDIDATES,
@@ -14,14 +14,18 @@ from tracetool.analysis.hang.holders import (
     RELATED,
     SHOWN,
     Hold,
-    class_of,
 )
-from tracetool.analysis.hang.threads import LOCKS, RESULTS, Thread
+from tracetool.analysis.hang.objects import class_of
+from tracetool.analysis.hang.threads import LOCKS, LOCKS_AND_GIL, RESULTS, State, Thread
 from tracetool.analysis.hang.waits import Edges, Waits
 from tracetool.analysis.recursion import identity
 from tracetool.report import Confidence, Position
 
 MAX_CYCLES = 5
+# From how many threads a cycle is looked for.
+MAX_STARTS = 256
+
+EdgesOf = Callable[[Thread], list[Hold]]
 
 
 class Cycle(Struct):
@@ -31,7 +35,7 @@ class Cycle(Struct):
     holds: list[Hold]
     confidence: Confidence
 
-    def has(self, *states: str) -> bool:
+    def has(self, *states: State) -> bool:
         return any(thread.state in states for thread in self.threads)
 
     @property
@@ -46,7 +50,7 @@ class CycleSearch:
 
     def find(self) -> list[Cycle]:
         """The strongest evidence first. A thread behind a cycle is its victim, and in no other."""
-        waiters = [it for it in self.waits.blocked if not self.waits.is_relieved(it)]
+        waiters = [it for it in self.waits.blocked if not self.waits.has_working_holder(it)]
         locked = [it for it in waiters if it.state in LOCKS + RESULTS]
         if not locked:
             return []
@@ -54,50 +58,57 @@ class CycleSearch:
         awaited = {hold.thread for it in locked for hold in self.waits.holds(it)}
         waiters = [it for it in waiters if it in awaited or it.state != "condition"]
         found: list[Cycle] = []
-        for edges_of in (self._nested, self._firm, self._reentered, self._with_results, self._own):
-            if edges_of == self._own:
-                # Of several that may hold their own lock, the one that came furthest does.
-                waiters.sort(key=lambda it: -len(it.own_frames) if self._own(it) else 0)
-            while len(found) < MAX_CYCLES and (holds := _find_cycle(waiters, edges_of)):
-                found.append(self._cycle(holds, waiters))
-                waiters = self._without_victims(waiters, found[-1].threads)
-        return found or self._by_elimination(waiters)
+        for edges_of in (self._nested_holders, self._holders, self._reentries, self._with_results):
+            waiters = self._add_cycles(found, waiters, edges_of)
+        # Of several that may hold their own lock, the one that came furthest does.
+        waiters.sort(key=lambda it: -len(it.own_frames) if self._own_holds(it) else 0)
+        self._add_cycles(found, waiters, self._own_holds)
+        return found
 
-    def _nested(self, waiter: Thread) -> list[Hold]:
+    def _add_cycles(
+        self, found: list[Cycle], waiters: list[Thread], edges_of: EdgesOf
+    ) -> list[Thread]:
+        """The waiters that are left, neither in the new cycles nor behind them."""
+        while len(found) < MAX_CYCLES and (holds := _find_cycle(waiters, edges_of)):
+            found.append(self._cycle(holds, waiters))
+            waiters = self._without_victims(waiters, found[-1].threads)
+        return waiters
+
+    def _nested_holders(self, waiter: Thread) -> list[Hold]:
         """A thread that only stands at a lock is more often a victim than a holder."""
-        return [it for it in self._firm(waiter) if it.frame is None or it.frame != it.thread.site]
+        holds = self._holders(waiter)
+        return [it for it in holds if it.frame is None or it.frame != it.thread.site]
 
-    def _firm(self, waiter: Thread) -> list[Hold]:
+    def _holders(self, waiter: Thread) -> list[Hold]:
         """Locks that others hold, and whatever was read from the process."""
         holds = self.waits.holds(waiter)
-        is_lock = waiter.state in (*LOCKS, "gil")
+        is_lock = waiter.state in LOCKS_AND_GIL
         return [
             it for it in holds if it.strength == PROVEN or (is_lock and it.thread is not waiter)
         ]
 
-    def _reentered(self, waiter: Thread) -> list[Hold]:
-        return [it for it in self._own(waiter) if _is_reentry(it)]
+    def _reentries(self, waiter: Thread) -> list[Hold]:
+        return [it for it in self._own_holds(waiter) if _is_reentry(it)]
 
     def _with_results(self, waiter: Thread) -> list[Hold]:
         """A wait for a result or a signal seldom shows which thread is to give it."""
         others = [it for it in self.waits.holds(waiter) if it.thread is not waiter]
-        if waiter.state in (*LOCKS, "gil") or any(it.strength == PROVEN for it in others):
+        if waiter.state in LOCKS_AND_GIL or any(it.strength == PROVEN for it in others):
             return others
         # A worker that has gone back to its queue waits for nobody in particular.
-        if any(waiter.joins) or (self.waits.holders.owners and is_in_service_loop(waiter)):
+        if waiter.shows_whom_it_joins or (self.waits.owners and is_in_service_loop(waiter)):
             return []
-        locked = [it for it in others if it.thread.state in (*LOCKS, "gil")]
+        locked = [it for it in others if it.thread.state in LOCKS_AND_GIL]
         return locked + [Hold(it, GUESSED) for it in self._lock_waiters if it is not waiter]
 
-    def _own(self, waiter: Thread) -> list[Hold]:
+    def _own_holds(self, waiter: Thread) -> list[Hold]:
         holds = self.waits.holds(waiter)
         return [it for it in holds if it.thread is waiter] if waiter.state in LOCKS else []
 
     @cached_property
     def _lock_waiters(self) -> list[Thread]:
-        return [it for it in self.waits.holders.samples if it.state in (*LOCKS, "gil")][
-            :MAX_CANDIDATES
-        ]
+        threads = [it for it in self.waits.representatives if it.state in LOCKS_AND_GIL]
+        return threads[:MAX_CANDIDATES]
 
     def _cycle(self, holds: list[Hold], waiters: list[Thread]) -> Cycle:
         threads = [hold.thread for hold in holds[-1:] + holds[:-1]]
@@ -111,7 +122,8 @@ class CycleSearch:
             is_likely = weakest >= RELATED and not by_signal
         is_named = all(it.state != "unknown" for it in threads)
         is_likely = is_likely or (self.waits.is_at_a_standstill and is_named)
-        cycle = Cycle(threads, holds, "likely" if is_likely and _lasts(threads) else "possible")
+        is_likely = is_likely and not has_timed_lock(threads)
+        cycle = Cycle(threads, holds, "likely" if is_likely else "possible")
         if weakest == RELATED and len(holds) > 1 and (twins := _twins(threads, waiters)):
             # A class does not say which of several equal threads holds which lock.
             cycle.threads, cycle.holds = threads + twins, []
@@ -135,86 +147,10 @@ class CycleSearch:
             queue.extend(fresh)
         return [it for it in waiters if it not in gone]
 
-    def _by_elimination(self, waiters: list[Thread]) -> list[Cycle]:
-        """No frame shows who holds the locks, but blocked threads are about all that is left."""
-        locked = [it for it in waiters if it.state in LOCKS and it not in self.waits.holders.owners]
-        locked = [
-            it for it in locked if all(hold.thread.is_blocked for hold in self.waits.holds(it))
-        ]
-        locks = {it.lock for it in locked}
-        if not locked or sum(it.state == "running" for it in self.waits.threads) >= len(locks):
-            return []
-        places = {(it.lock, it.frame and identity(it.frame)) for it in locked}
-        if len(locked) > 1 and (len(locks) > 1 or None in locks):
-            if len(places) == 1 and (self.waits.working or self._has_likelier_holder(False)):
-                return []
-            members = self._least_like_victims(locked)
-            if _share_a_name(members) and len(places) > 1:
-                # The one that came furthest has most likely come back to its own lock.
-                return [Cycle(members[:1], [Hold(members[0], GUESSED)], "possible")]
-            is_pair = len(members) == 2 and not _may_share_a_lock(members)
-            is_sure = (None not in locks or is_pair) and not self._has_other_holders()
-            is_sure = is_sure and _lasts(members)
-            holds = [Hold(it, GUESSED) for it in members[::-1] if is_pair and None not in locks]
-            return [Cycle(members, holds, "likely" if is_sure else "possible")]
-        for joiner in [it for it in waiters if it.state in (*RESULTS, "unknown")][:MAX_CANDIDATES]:
-            known = [it.thread for it in self.waits.holds(joiner) if it.strength == PROVEN]
-            target = next((it for it in locked if it in known or not known), None)
-            if target and (joiner.state != "unknown" or self.waits.is_at_a_standstill):
-                # `main` joins its workers in most programs, and seldom with a lock held.
-                is_main = not joiner.frame or "main" in joiner.frame.roles or not joiner.frame.name
-                is_sure = joiner.state in RESULTS and not is_main and not self._has_other_holders()
-                if is_main and target.state == "rwlock" and not self.waits.working:
-                    return [Cycle([target], [Hold(target, GUESSED)], "possible")]
-                if self._has_likelier_holder(is_main):
-                    return []
-                holds = [Hold(target, GUESSED), Hold(joiner, GUESSED)]
-                return [Cycle([joiner, target], holds, "likely" if is_sure else "possible")]
-        return []
 
-    def _has_likelier_holder(self, joiner_is_main: bool) -> bool:
-        """A thread amid a read or a sleep holds a lock more often than one that joins."""
-        others = [it for it in self.waits.threads if it.frame and not it.is_blocked]
-        is_any_reading = joiner_is_main and any(it.state == "input" for it in others)
-        return is_any_reading or any(not is_at_rest(it) and it.state != "running" for it in others)
-
-    def _has_other_holders(self) -> bool:
-        """A thread that waits for input or a signal can do so with a lock held."""
-        others = [it for it in self.waits.threads if it.state not in (*LOCKS, *RESULTS, "idle")]
-        is_inside = any(it.frame and "main" not in it.frame.roles for it in others)
-        return is_inside or not self.waits.is_at_a_standstill
-
-    def _least_like_victims(self, locked: list[Thread]) -> list[Thread]:
-        """Victims queue at a function's first lock, and in crowds with one stack."""
-        members = [it for it in locked if not self.waits.holders.is_at_first_lock(it)]
-        places = {it: (it.lock, *map(identity, it.stack.frames)) for it in members}
-        crowds = Counter(places.values())
-        rare = [it for it in members if crowds[places[it]] == 1]
-        covers_all = {it.lock for it in rare} == {it.lock for it in members}
-        found = next((it for it in (rare * covers_all, members) if len(it) > 1), locked)
-        # A lock's only waiter must be in the cycle, if there is one.
-        queues, alone = Counter(it.lock for it in locked), set(rare)
-        return sorted(
-            found, key=lambda it: (queues[it.lock] > 1, it not in alone, -len(it.own_frames))
-        )
-
-
-def _share_a_name(threads: list[Thread]) -> bool:
-    """Where no address shows two locks, one name in the source is taken for one lock."""
-    names = {(it.lock, it.symbol, it.frame and it.frame.file) for it in threads}
-    return len(names) == 1 and bool(threads[0].symbol)
-
-
-def _may_share_a_lock(threads: list[Thread]) -> bool:
-    """Different methods of one class mostly take its one mutex."""
-    classes, places = {class_of(it.frame) for it in threads}, {it.where for it in threads}
-    is_unknown = any(not it.lock for it in threads)
-    return is_unknown and len(classes) == 1 and "" not in classes and len(places) > 1
-
-
-def _lasts(threads: list[Thread]) -> bool:
+def has_timed_lock(threads: list[Thread]) -> bool:
     """A cycle comes apart when one of its locks is tried with a time limit."""
-    return not any(it.state in ("mutex", "rwlock") and it.has("timed") for it in threads)
+    return any(it.state in ("mutex", "rwlock") and it.has("timed") for it in threads)
 
 
 def _is_reentry(hold: Hold) -> bool:
@@ -245,14 +181,15 @@ def _twins(members: list[Thread], waiters: list[Thread]) -> list[Thread]:
 
 
 def _way(thread: Thread) -> tuple[str | None, ...]:
+    """The function that waits, and its caller."""
     return tuple(identity(it) for it in thread.stack.frames[thread.site or 0 :][:2])
 
 
-def _find_cycle(waiters: list[Thread], edges_of: Callable[[Thread], list[Hold]]) -> list[Hold]:
+def _find_cycle(waiters: list[Thread], edges_of: EdgesOf) -> list[Hold]:
     """The holds around one shortest cycle, ending at the thread that it starts from."""
     edges = {it: sorted(edges_of(it), key=lambda hold: -hold.strength) for it in waiters}
     edges = _without_dead_ends(edges)
-    for start in list(edges)[: MAX_CANDIDATES * 4]:
+    for start in list(edges)[:MAX_STARTS]:
         # For each thread that was reached, who waits for it and how.
         reached: dict[Thread, tuple[Thread, Hold]] = {}
         queue = deque([start])

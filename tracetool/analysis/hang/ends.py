@@ -7,7 +7,7 @@ from msgspec import Struct
 from tracetool.analysis.hang.holders import GUESSED, Hold
 from tracetool.analysis.hang.threads import LOCKS, RESULTS, SIGNALS, Thread
 from tracetool.analysis.hang.waits import Waits
-from tracetool.analysis.hang.wrappers import WORD
+from tracetool.analysis.hang.wrappers import words_of
 from tracetool.analysis.roles import base_name
 from tracetool.analysis.words import called
 
@@ -18,7 +18,11 @@ RESTING_WORDS = frozenset(
 SERVICE_WORDS = frozenset({"pop", "take", "dequeue", "idle", "worker", "work", "loop", "serve"})
 # How likely a thread in each state is to be what others wait for, where nothing else tells.
 SUSPICION = {"output": 4, "child": 4, "file": 4, "running": 3, "input": 2, "sleep": 1}
-MAX_CANDIDATES = 256
+BLOCKED_SUSPICION = 2
+# An event loop has a frame or two between the thread's own function and its wait.
+MAX_LOOP_FRAMES = 3
+FRAMES_NEAR_WAIT = 8
+MAX_GUESSES = 256
 
 
 class Chain(Struct):
@@ -45,8 +49,8 @@ class Chain(Struct):
 def follow(waits: Waits) -> Chain:
     """From the longest queue at a lock, or else from what the main thread waits for."""
     main = waits.main
-    queues = Counter(it.lock or it.where for it in waits.blocked if it.state in LOCKS)
-    locked = (it for it in waits.blocked if it.state in LOCKS)
+    locked = [it for it in waits.blocked if it.state in LOCKS]
+    queues = Counter(it.lock or it.where for it in locked)
     start = max(locked, key=lambda it: (queues[it.lock or it.where], it is main), default=main)
     chain, seen = Chain(start, []), {start}
     waiter = start
@@ -57,17 +61,18 @@ def follow(waits: Waits) -> Chain:
 
 
 def _next(waits: Waits, waiter: Thread, seen: set[Thread]) -> Hold | None:
+    """The thread that it waits for: one with evidence, or else the likeliest."""
     if not waiter.is_blocked or waiter.has_moved or waits.has_lost_owner(waiter):
         return None
     holds = [it for it in waits.holds(waiter) if it.thread not in seen]
     if waiter.state not in (*LOCKS, "gil", "join"):
         # A result or a signal comes from a thread that has work, not from one that waits for some.
-        holds = [it for it in holds if not is_at_rest(it.thread) and _is_further(it.thread, waiter)]
+        holds = [it for it in holds if not is_at_rest(it.thread) and _may_answer(it.thread, waiter)]
     if holds:
         return max(holds, key=lambda it: (it.strength, _suspicion(it.thread, waiter)))
-    if any(waiter.joins) or len(seen) > MAX_CANDIDATES:
+    if waiter.shows_whom_it_joins or len(seen) > MAX_GUESSES:
         return None
-    others = [it for it in waits.holders.samples[:MAX_CANDIDATES] if it not in seen and it.frame]
+    others = [it for it in waits.representatives[:MAX_GUESSES] if it not in seen and it.frame]
     others = [it for it in others if _may_be_awaited(it, waiter)]
     best = max(others, key=lambda it: _suspicion(it, waiter), default=None)
     return Hold(best, GUESSED) if best else None
@@ -78,10 +83,10 @@ def _may_be_awaited(thread: Thread, waiter: Thread) -> bool:
         return not thread.has("main") and thread.state != "join"
     if is_at_rest(thread) or thread.state in (*LOCKS, "join", "gil"):
         return False
-    return waiter.state in LOCKS or _is_further(thread, waiter)
+    return waiter.state in LOCKS or _may_answer(thread, waiter)
 
 
-def _is_further(thread: Thread, waiter: Thread) -> bool:
+def _may_answer(thread: Thread, waiter: Thread) -> bool:
     """Of two threads that wait for a signal, only one that wants a result waits for the other."""
     if thread.state not in SIGNALS + RESULTS:
         return True
@@ -97,39 +102,44 @@ def is_at_rest(thread: Thread) -> bool:
         return not _is_deep(thread)
     if thread.state not in ("condition", "semaphore", "unknown", "sleep") or not thread.frame:
         return False
-    own = thread.own_frames
     if thread.state == "sleep" or thread.is_timed:
-        return len(own) < 2
-    words = {it.lower() for it in WORD.findall(thread.where.rpartition("::")[2])}
-    return len(own) < 2 or (not words.isdisjoint(RESTING_WORDS) and not _is_deep(thread))
+        return is_in_outermost_function(thread)
+    return is_in_outermost_function(thread) or _waits_in_one_of(thread, RESTING_WORDS)
 
 
 def is_in_service_loop(thread: Thread) -> bool:
     """It waits on a condition in a function that is named for taking work."""
-    words = {it.lower() for it in WORD.findall(thread.where.rpartition("::")[2])}
-    return thread.state == "condition" and not (words.isdisjoint(SERVICE_WORDS) or _is_deep(thread))
+    return thread.state == "condition" and _waits_in_one_of(thread, SERVICE_WORDS)
+
+
+def is_in_outermost_function(thread: Thread) -> bool:
+    return len(thread.own_frames) <= 1
+
+
+def _waits_in_one_of(thread: Thread, words: frozenset[str]) -> bool:
+    """Its function's name has one of these words, and is near the thread's own function."""
+    function = thread.where.rpartition("::")[2]
+    return not words.isdisjoint(words_of(function)) and not _is_deep(thread)
 
 
 def _is_deep(thread: Thread) -> bool:
-    """An event loop has a frame or two between the thread's own function and its wait."""
-    return thread.state != "idle" and len(thread.own_frames) > 3
+    return thread.state != "idle" and len(thread.own_frames) > MAX_LOOP_FRAMES
 
 
 def _suspicion(thread: Thread, waiter: Thread) -> tuple[bool, bool, bool, bool, int, int]:
-    own = len(thread.own_frames)
-    is_past_it = waiter.state in LOCKS and any(
-        called(it) == waiter.where for it in thread.own_frames
-    )
+    """Sorts last the thread that the waiter most likely waits for."""
+    is_past_the_lock = waiter.state in LOCKS and waiter.where in map(called, thread.own_frames)
+    # A line of Python in a thread's own loop is most often a sleep.
+    may_sleep = thread.is_unread and is_in_outermost_function(thread)
     return (
-        is_past_it,
-        # A line of Python in a thread's own loop is most often a sleep.
-        not is_at_rest(thread) and not (thread.is_unread and own < 2),
+        is_past_the_lock,
+        not is_at_rest(thread) and not may_sleep,
         thread.has("task") and waiter.state in RESULTS,
         not _files(thread).isdisjoint(_files(waiter)),
-        SUSPICION.get(thread.state, 2),
-        own,
+        SUSPICION.get(thread.state, BLOCKED_SUSPICION),
+        len(thread.own_frames),
     )
 
 
 def _files(thread: Thread) -> set[str]:
-    return {base_name(it.file) for it in thread.own_frames[:8] if it.file}
+    return {base_name(it.file) for it in thread.own_frames[:FRAMES_NEAR_WAIT] if it.file}

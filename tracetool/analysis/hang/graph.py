@@ -4,6 +4,7 @@ from collections import deque
 from functools import cached_property
 
 from tracetool.analysis.hang.cycles import Cycle, CycleSearch
+from tracetool.analysis.hang.elimination import guess_cycle
 from tracetool.analysis.hang.ends import Chain, follow
 from tracetool.analysis.hang.holders import MAX_CANDIDATES
 from tracetool.analysis.hang.threads import LOCKS, RESULTS, Thread
@@ -14,7 +15,10 @@ from tracetool.report import Confidence
 class Dump(Waits):
     @cached_property
     def cycles(self) -> list[Cycle]:
-        return CycleSearch(self).find()
+        if found := CycleSearch(self).find():
+            return found
+        guess = guess_cycle(self)
+        return [guess] if guess else []
 
     @cached_property
     def chain(self) -> Chain:
@@ -34,18 +38,18 @@ class Dump(Waits):
                     queue.append(hold.thread)
         return list(found)[1:]
 
-    def stuck(self, waiter: Thread) -> Confidence | None:
-        """How sure it is that nothing is working to release this thread."""
+    def how_surely_stuck(self, waiter: Thread) -> Confidence | None:
+        """How sure it is that nothing will release it. None if a thread runs that it waits for."""
         cycle = self.cycle_of(waiter)
         if cycle and cycle.confidence != "possible":
             return cycle.confidence
         blockers = self.blockers(waiter)
         if any(it.state == "running" for it in blockers):
             return None
-        in_doubt = blockers or [it for it in self.threads if it is not waiter]
-        is_open_ended = not blockers or blockers[-1].state in LOCKS + RESULTS
-        if waiter.is_timed or any(it.is_timed for it in in_doubt):
+        if waiter.is_timed or any(it.is_timed for it in blockers or self.threads):
             return "possible"
-        if any(it.is_working for it in (self.threads if is_open_ended else in_doubt)):
+        # Where the last wait that is known leads nowhere, any thread may be the one to end it.
+        is_open_ended = not blockers or blockers[-1].state in LOCKS + RESULTS
+        if any(it.is_working for it in (self.threads if is_open_ended else blockers)):
             return "possible"
         return "likely"

@@ -45,6 +45,7 @@ def explain_processes(incidents: list[Incident]) -> None:
 
 
 def _end(incident: Incident) -> Thread:
+    """The thread at which its chain of waits ends."""
     end: Thread = incident.dump.chain.end
     return end
 
@@ -104,11 +105,13 @@ def _guessed_cycles(by_pid: dict[int, Incident]) -> list[list[Incident]]:
     found = []
     for parent in (it for it in by_pid.values() if _end(it).state == "child"):
         awaited = _end(parent).child
-        children = [by_pid[awaited]] if awaited in by_pid else writers[:1] * (len(by_pid) == 2)
-        found += [[parent, it] for it in children if it in writers and it is not parent]
+        only_other = writers[0] if writers and len(by_pid) == 2 else None
+        child = by_pid.get(awaited or 0, only_other)
+        if child and _end(child).state == "output":
+            found.append([parent, child])
     lockers = [it for it in by_pid.values() if _end(it).state == "file"]
     # With any other process about, that one may hold the file's lock.
-    return found + [lockers] * (len(lockers) == len(by_pid) > 1)
+    return [lockers] if len(lockers) == len(by_pid) > 1 else found
 
 
 def _bystanders(
@@ -140,7 +143,8 @@ def _is_in_collective(incident: Incident) -> bool:
 
 
 def _is_passive(incident: Incident) -> bool:
-    """A launcher that polls its children reads and writes as it does so."""
+    """Whether its findings say no more than that it waits."""
+    # A launcher that polls its children reads and writes as it does so.
     is_polling = _end(incident).state == "sleep" or _end(incident).is_timed
     rules = (*PASSIVE, "still-working") if is_polling else PASSIVE
     return all(it.rule in rules for it in incident.findings)
@@ -181,7 +185,7 @@ def process_deadlock(dumps: list[Incident]) -> Finding | None:
     states = {_end(it).state for it in dumps}
     finding.advice = next((text for state, text in ADVICE.items() if state in states), "")
     if end.outside:
-        _tell_cycle(finding, dumps)
+        _describe_cycle(finding, dumps)
     elif end.state == "file":
         who = origins_in_words(f"process {_pid(it)}" for it in dumps)
         finding.summary = f"{who} each wait for a file's lock in {end.where}, and may hold another."
@@ -201,7 +205,8 @@ def process_deadlock(dumps: list[Incident]) -> Finding | None:
     return finding
 
 
-def _tell_cycle(finding: Finding, dumps: list[Incident]) -> None:
+def _describe_cycle(finding: Finding, dumps: list[Incident]) -> None:
+    """Fill in the finding from what the kernel showed of each wait."""
     waits = []
     for incident in dumps:
         end = _end(incident)

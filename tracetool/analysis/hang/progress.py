@@ -1,29 +1,21 @@
 """Makes one thread of its several stacks and samples, and tells whether it has moved."""
 
+from collections.abc import Iterator
+from typing import cast
+
 from tracetool.analysis.hang.states import read_thread
-from tracetool.analysis.hang.threads import LOCKS, Thread
+from tracetool.analysis.hang.threads import LOCKS, State, Thread
 from tracetool.analysis.recursion import identity
 from tracetool.model import Activity, Facts, Incident, Stack
 
 
 def read_threads(incident: Incident) -> list[Thread]:
     """One for each thread. Of several stacks of one thread, the last says what it does now."""
-    stacks = [it for it in enumerate(incident.stacks) if it[1].purpose in ("thread", "failed")]
     sampled = {it.thread: read_thread(0, it) for it in incident.facts.earlier_sample if it.thread}
-    python = {stack.thread: (at, stack) for at, stack in stacks if stack.format.is_python}
-    if any(not stack.format.is_python for _, stack in stacks):
-        stacks = [(at, stack) for at, stack in stacks if not stack.format.is_python]
-    named = {_signature(stack) for _, stack in stacks if stack.thread} if _has_plain(stacks) else ()
     threads: dict[object, Thread] = {}
-    for position, stack in stacks:
+    for thread in _read_stacks(incident):
+        stack = thread.stack
         key = stack.thread or _signature(stack)
-        if key in named:
-            continue
-        thread = read_thread(position, stack)
-        if stack.thread in python and not thread.frame and thread.state in ("semaphore", "unknown"):
-            # All of Python's own waits look alike from the native side.
-            thread = read_thread(*python[stack.thread])
-            thread.state = "unknown" if thread.state == "running" else thread.state
         earlier = threads.get(key) or sampled.get(stack.thread or "")
         if key in threads and earlier and earlier.frame and not thread.frame:
             continue  # The later stack is cut short.
@@ -34,15 +26,39 @@ def read_threads(incident: Incident) -> list[Thread]:
         threads[key] = thread
     for thread in threads.values():
         _add_observations(thread, incident.facts)
-    for thread in threads.values() if len(threads) > 1 else ():
-        thread.stand_in = f"stack {thread.position + 1}"
+        if len(threads) > 1:
+            thread.name_without_id = f"stack {thread.position + 1}"
     return list(threads.values())
+
+
+def _read_stacks(incident: Incident) -> Iterator[Thread]:
+    """The native stacks, if there are any. A Python stack replaces one that says too little."""
+    stacks = [
+        (at, it) for at, it in enumerate(incident.stacks) if it.purpose in ("thread", "failed")
+    ]
+    python = {it.thread: (at, it) for at, it in stacks if it.format.is_python}
+    native = [(at, it) for at, it in stacks if not it.format.is_python]
+    for position, stack in _without_repeats(native or stacks):
+        thread = read_thread(position, stack)
+        if stack.thread in python and not thread.frame and thread.state in ("semaphore", "unknown"):
+            # All of Python's own waits look alike from the native side.
+            thread = read_thread(*python[stack.thread])
+            thread.state = "unknown" if thread.state == "running" else thread.state
+        yield thread
+
+
+def _without_repeats(stacks: list[tuple[int, Stack]]) -> list[tuple[int, Stack]]:
+    """A plain `bt` repeats, with no id, a stack of `thread apply all bt`."""
+    if all(it.thread for _, it in stacks):
+        return stacks
+    with_id = {_signature(it) for _, it in stacks if it.thread}
+    return [(at, it) for at, it in stacks if it.thread or _signature(it) not in with_id]
 
 
 def _add_observations(thread: Thread, facts: Facts) -> None:
     thread.outside = facts.outside.get(thread.stack.lwp or 0)
     if thread.outside and thread.state != "idle":
-        thread.state = thread.outside.wait
+        thread.state = cast(State, thread.outside.wait)
     if not facts.watched:
         return
     activity = thread.activity = facts.activity.get(thread.stack.lwp or 0, Activity())
@@ -55,10 +71,6 @@ def _add_observations(thread: Thread, facts: Facts) -> None:
         thread.state = "running" if thread.state in LOCKS else thread.state
     elif thread.state != "running" or activity == Activity():
         thread.has_moved = bool(thread.has_moved)
-
-
-def _has_plain(stacks: list[tuple[int, Stack]]) -> bool:
-    return any(not stack.thread for _, stack in stacks)
 
 
 def _signature(stack: Stack) -> tuple[object, ...]:

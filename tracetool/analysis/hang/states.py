@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from tracetool.analysis.hang.threads import LOCKS, MAX_OWN, THIS, Thread
+from tracetool.analysis.hang.threads import LOCKS, MAX_OWN, THIS, State, Thread
 from tracetool.analysis.hang.wrappers import (
     is_named_for_locking,
     is_wrapper,
@@ -11,15 +11,18 @@ from tracetool.analysis.hang.wrappers import (
 )
 from tracetool.analysis.roles import name_of
 from tracetool.lazy import regex
-from tracetool.model import Frame, Stack
+from tracetool.model import NULL_PAGE, Frame, FrameRole, Stack
 
 # Where a wait is built on another, the first in this order is the one that the program asked for.
-WAITS = (
-    "gil", "guard", "future", "join", "destroy", "event", "rwlock", "internal", "mutex",
-    "condition", "barrier", "semaphore", "child", "file", "sleep", "input", "output", "once",
-    "unknown",
-)  # fmt: skip
-PYTHON_WAITS = (
+WAITS: dict[FrameRole, State] = {
+    "wait-gil": "gil", "wait-guard": "guard", "wait-future": "future", "wait-join": "join",
+    "wait-destroy": "destroy", "wait-event": "condition", "wait-rwlock": "rwlock",
+    "wait-internal": "internal", "wait-mutex": "mutex", "wait-condition": "condition",
+    "wait-barrier": "barrier", "wait-semaphore": "semaphore", "wait-child": "child",
+    "wait-file": "file", "wait-sleep": "sleep", "wait-input": "input", "wait-output": "output",
+    "wait-once": "once", "wait-unknown": "unknown",
+}  # fmt: skip
+PYTHON_WAITS: tuple[State, ...] = (
     "child", "future", "join", "barrier", "semaphore", "mutex", "output", "input", "condition",
 )  # fmt: skip
 
@@ -32,7 +35,8 @@ LOCK_ARGUMENT = regex(
 )
 JOINED = regex(r"threadid(?:@entry)?=(\d{1,20})\b")
 EXPECTED = regex(r"expected(?:@entry)?=(\d{3,9})\b")
-NULL_PAGE = 4096
+# A pool's worker with no task has its loop among the innermost of its few own frames.
+LOOP_DEPTH, MAX_FRAMES_AT_REST = 2, 3
 
 
 def read_thread(position: int, stack: Stack) -> Thread:
@@ -50,19 +54,10 @@ def read_thread(position: int, stack: Stack) -> Thread:
 def _read_from(start: int, position: int, stack: Stack) -> Thread:
     frames = stack.frames
     thread = Thread(position, stack, frozenset().union(*{frame.roles for frame in frames}))
-    top: list[Frame] = []
-    in_top = True
-    for at in range(start, len(frames)):
-        roles = frames[at].roles
-        in_top = in_top and "signal-frame" not in roles
-        if "system" not in roles and "binding" not in roles:
-            thread.site = at
-            break
-        if in_top:
-            top.append(frames[at])
-        in_top = in_top and "evaluation" not in roles
+    thread.site = next((at for at in range(start, len(frames)) if _may_be_site(frames[at])), None)
+    top, reaches_site = _frames_of_wait(frames[start : thread.site])
     thread.state = _state(top, thread)
-    if in_top:
+    if reaches_site:
         top += _pass_wrappers(thread)
     if thread.is_python and thread.state != "gil":
         _read_python(thread, start)
@@ -71,12 +66,27 @@ def _read_from(start: int, position: int, stack: Stack) -> Thread:
     elif thread.state == "join":
         arguments = ", ".join(frame.args for frame in top)
         pthread, lwp = JOINED.search(arguments), EXPECTED.search(arguments)
-        thread.joins = (int(pthread[1]) if pthread else None, int(lwp[1]) if lwp else None)
+        thread.joined_pthread = int(pthread[1]) if pthread else None
+        thread.joined_lwp = int(lwp[1]) if lwp else None
     return thread
 
 
+def _may_be_site(frame: Frame) -> bool:
+    return "system" not in frame.roles and "binding" not in frame.roles
+
+
+def _frames_of_wait(callees: list[Frame]) -> tuple[list[Frame], bool]:
+    """Those on top that make one call, and whether the site made it, not a signal or Python."""
+    for at, frame in enumerate(callees):
+        if "signal-frame" in frame.roles:
+            return callees[:at], False
+        if "evaluation" in frame.roles:
+            return callees[: at + 1], False
+    return callees, True
+
+
 def _pass_wrappers(thread: Thread) -> list[Frame]:
-    """Move the site out to the caller of a wait's wrappers, whose names may tell its kind."""
+    """A wait's wrappers. The site moves out to their caller, and their names may set the state."""
     frames, site = thread.stack.frames, thread.site
     is_locking = thread.state in ("mutex", "rwlock")
 
@@ -89,11 +99,7 @@ def _pass_wrappers(thread: Thread) -> list[Frame]:
     own = (at for at in outer if "system" not in frames[at].roles and not wraps(frames[at]))
     caller = next(own, None)
     wrappers = frames[site:caller]
-    kinds = [wrapped_wait(it.name) for it in wrappers if it.name and "python" not in it.roles]
-    kind = next((it for it in reversed(kinds) if it and it != "unknown"), None)
-    if not wrappers[0].name and "unnamed-lock" in wrappers[0].roles and thread.state == "unknown":
-        kind = kind or "mutex"
-    kind = "condition" if any("wait-event" in it.roles for it in wrappers) else kind
+    kind = _wait_named_by(wrappers, thread)
     is_spinning = kind == "mutex" and _spins(thread, wrappers)
     if thread.state == "running" and kind != "mutex" and not thread.is_python:
         return []
@@ -101,6 +107,17 @@ def _pass_wrappers(thread: Thread) -> list[Frame]:
         thread.state = kind
     thread.site = site if caller is None else caller
     return wrappers
+
+
+def _wait_named_by(wrappers: list[Frame], thread: Thread) -> State | None:
+    """What the outermost of them that says so waits for."""
+    if any("wait-event" in it.roles for it in wrappers):
+        return "condition"
+    kinds = [wrapped_wait(it.name) for it in wrappers if it.name and "python" not in it.roles]
+    kind = next((it for it in reversed(kinds) if it and it != "unknown"), None)
+    if not wrappers[0].name and "unnamed-lock" in wrappers[0].roles and thread.state == "unknown":
+        return kind or "mutex"
+    return kind
 
 
 def _spins(thread: Thread, wrappers: list[Frame]) -> bool:
@@ -114,7 +131,8 @@ def _spins(thread: Thread, wrappers: list[Frame]) -> bool:
 def _read_python(thread: Thread, start: int) -> None:
     """The standard library's frames name the wait. Without any, the line itself may."""
     frames = [it for it in thread.stack.frames[start : thread.site] if "python" in it.roles]
-    state = _first_wait(frozenset().union(*(it.roles for it in frames)), PYTHON_WAITS)
+    waits = _waits(frozenset().union(*(it.roles for it in frames)))
+    state = next((it for it in PYTHON_WAITS if it in waits), None)
     # A worker's loop with no task's frame inside it. Its queue may be written in C.
     in_loop = any("pool" in it.roles for it in frames or thread.stack.frames[start:][:1])
     if thread.frame and "standard-library" in thread.frame.roles and thread.state != "running":
@@ -123,18 +141,18 @@ def _read_python(thread: Thread, start: int) -> None:
         thread.state = "idle"
     elif state:
         thread.state = state
-    elif not frames and thread.frame and (found := wait_in_statement(thread.frame.code)):
+    elif not frames and thread.frame and (found := wait_in_statement(thread.frame.code or "")):
         thread.state, thread.symbol = found
     elif thread.stack.is_idle and thread.state == "running":
         thread.state = "unknown"
 
 
 @lru_cache(maxsize=1024)
-def _first_wait(roles: frozenset[str], waits: tuple[str, ...]) -> str | None:
-    return next((it for it in waits if f"wait-{it}" in roles), None)
+def _waits(roles: frozenset[FrameRole]) -> tuple[State, ...]:
+    return tuple(state for role, state in WAITS.items() if role in roles)
 
 
-def _state(top: list[Frame], thread: Thread) -> str:
+def _state(top: list[Frame], thread: Thread) -> State:
     if not top:
         is_idle = thread.frame and "idle" in thread.frame.roles
         return "idle" if is_idle else "unknown" if thread.stack.is_idle else "running"
@@ -143,19 +161,14 @@ def _state(top: list[Frame], thread: Thread) -> str:
         return "team" if thread.frame and "idle" not in roles else "idle"
     if not _is_in_kernel(top[0]):
         return "running"
-    state = _first_wait(roles, WAITS)
-    if state == "once" and not _waits_for_once(top):
-        state = _first_wait(roles, ("unknown",))
+    state = next((it for it in _waits(roles) if it != "once" or _waits_for_once(top)), None)
     if state is None:
         # Without libc's symbols, a join or a semaphore is two or more unnamed frames.
         is_wait = len(top) > 1 and all(not name_of(it) and "runtime" in it.roles for it in top[:2])
         named = {"allocator", "loader"} & roles
         return "unknown" if is_wait and not named else "running"
-    # Where Python's frames hide the interpreter's, one stands straight under a wait for the GIL.
-    is_evaluating = "evaluation" in roles or (thread.is_python and _is_all_interpreter(top, thread))
-    if state == "condition" and is_evaluating and "gil-released" not in roles:
+    if state == "condition" and _is_interpreters_condition(top, thread):
         return "gil"  # A stripped interpreter, whose own locks are semaphores.
-    state = "condition" if state == "event" else state
     if state in ("mutex", "internal"):
         state = next(filter(None, map(_lock_taken_by, top)), state)
     if state in ("condition", "semaphore", "unknown", "input") and _is_pool_at_rest(thread):
@@ -163,9 +176,14 @@ def _state(top: list[Frame], thread: Thread) -> str:
     return state
 
 
-def _is_all_interpreter(top: list[Frame], thread: Thread) -> bool:
-    is_merged = thread.stack.format.hides_interpreter
-    return is_merged and all(not it.roles.isdisjoint(("runtime", "interpreter")) for it in top)
+def _is_interpreters_condition(top: list[Frame], thread: Thread) -> bool:
+    if any(not it.roles.isdisjoint(("gil-released", "wait-event")) for it in top):
+        return False
+    # Where Python's frames hide the interpreter's, one stands straight under a wait for the GIL.
+    is_under_python = thread.stack.format.hides_interpreter and thread.is_python
+    return "evaluation" in top[-1].roles or (
+        is_under_python and all(not it.roles.isdisjoint(("runtime", "interpreter")) for it in top)
+    )
 
 
 def _is_in_kernel(frame: Frame) -> bool:
@@ -182,7 +200,7 @@ def _waits_for_once(top: list[Frame]) -> bool:
     return False
 
 
-def _lock_taken_by(frame: Frame) -> str | None:
+def _lock_taken_by(frame: Frame) -> State | None:
     if "loader" in frame.roles or "<_rtld_" in frame.args:
         return "loader"
     return "allocator" if "allocator" in frame.roles else None
@@ -193,12 +211,13 @@ def _is_pool_at_rest(thread: Thread) -> bool:
     if not thread.has("idle") and not thread.has("pool"):
         return False
     frames = thread.stack.frames
-    end = len(frames) if thread.site is None else thread.site + 2
+    end = len(frames) if thread.site is None else thread.site + LOOP_DEPTH
     if any("idle" in frame.roles for frame in frames[:end]):
         return True
     own = [frame for frame in frames[thread.site or 0 :] if "system" not in frame.roles]
     is_worker = not thread.has("main") and not thread.has("task") and not thread.has("collective")
-    return is_worker and len(own) < 4 and any("pool" in frame.roles for frame in own[:2])
+    is_in_loop = any("pool" in frame.roles for frame in own[:LOOP_DEPTH])
+    return is_worker and is_in_loop and len(own) <= MAX_FRAMES_AT_REST
 
 
 def _read_lock(thread: Thread, top: list[Frame]) -> None:

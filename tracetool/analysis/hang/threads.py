@@ -2,18 +2,21 @@
 
 from functools import cached_property
 from itertools import takewhile
+from typing import Literal
 
 from msgspec import Struct
 
-from tracetool.analysis.hang.wrappers import (
-    is_wrapper,
-)
+from tracetool.analysis.hang.wrappers import WaitKind, is_wrapper
 from tracetool.analysis.words import called, listed, threads_in_words
 from tracetool.lazy import regex
 from tracetool.model import Activity, Frame, FrameRole, Outside, Stack
 from tracetool.report import Position
 
-DOING = {
+State = Literal[
+    WaitKind, "running", "idle", "rwlock", "internal", "allocator", "loader", "guard", "once",
+    "gil", "future", "destroy", "team",
+]  # fmt: skip
+DOING: dict[State, str] = {
     "running": "running",
     "sleep": "sleeping",
     "input": "waiting for input",
@@ -38,32 +41,37 @@ DOING = {
     "team": "waiting for its OpenMP team",
     "unknown": "blocked",
 }
-LOCKS = ("mutex", "rwlock", "internal", "allocator", "loader", "guard", "once")
-RESULTS = ("join", "future")
-SIGNALS = ("condition", "semaphore", "barrier", "destroy", "team", "unknown")
+# Waits that end when a holder lets go, when another thread finishes, and when anyone says so.
+LOCKS: tuple[State, ...] = ("mutex", "rwlock", "internal", "allocator", "loader", "guard", "once")
+RESULTS: tuple[State, ...] = ("join", "future")
+SIGNALS: tuple[State, ...] = ("condition", "semaphore", "barrier", "destroy", "team", "unknown")
+LOCKS_AND_GIL: tuple[State, ...] = (*LOCKS, "gil")
 
 THIS = regex(r"\bthis(?:@entry)?=(0x[0-9a-f]+)(?: <(.*?)>(?:,|$))?")
 THIS_ON_ENTRY = regex(r"\bthis@entry=(0x[0-9a-f]+)")
 CHILD = regex(r"\bpid(?:@entry)?=(\d{1,9})\b")
 TIME_LIMIT = regex(r"abstime=0x[1-9a-f]")
 NOT_OWN = frozenset({"system", "plumbing"})
+# How far from its wait a stack is read.
 MAX_OWN = 40
+MAX_NAMES_LISTED = 3
 
 
 class Thread(Struct, eq=False, dict=True):
+    # Which of the incident's stacks it is.
     position: int
     stack: Stack
     # The roles of all its frames.
     roles: frozenset[FrameRole]
-    # What to call it where the dump gives it no id.
-    stand_in: str = "the thread"
-    state: str = "running"
+    name_without_id: str = "the thread"
+    state: State = "running"
     # The innermost frame of the program, which asked for the wait.
     site: int | None = None
+    # The address and the name of the lock that it waits for, or that its condition has released.
     lock: int | None = None
     symbol: str | None = None
-    # The `pthread_t` and the LWP of the thread that it joins.
-    joins: tuple[int | None, int | None] = (None, None)
+    joined_pthread: int | None = None
+    joined_lwp: int | None = None
     # Whether an earlier sample shows it elsewhere. Unknown if there is none.
     has_moved: bool | None = None
     activity: Activity | None = None
@@ -77,7 +85,7 @@ class Thread(Struct, eq=False, dict=True):
         id = stack.label if is_named and stack.thread else stack.thread
         if id and (id.startswith("0x") or stack.format.hides_interpreter) and self.has("main"):
             return "the main thread"
-        return f"thread {id}" if id else self.stand_in
+        return f"thread {id}" if id else self.name_without_id
 
     @property
     def is_distributed(self) -> bool:
@@ -88,6 +96,7 @@ class Thread(Struct, eq=False, dict=True):
 
     @property
     def frame(self) -> Frame | None:
+        """The frame at the site."""
         return None if self.site is None else self.stack.frames[self.site]
 
     @cached_property
@@ -120,6 +129,10 @@ class Thread(Struct, eq=False, dict=True):
         return int(match[1]) if match else None
 
     @property
+    def shows_whom_it_joins(self) -> bool:
+        return bool(self.joined_pthread or self.joined_lwp)
+
+    @property
     def is_python(self) -> bool:
         """It was Python that asked for the wait."""
         frame = self.frame or next(iter(self.stack.frames[-1:]), None)
@@ -143,7 +156,7 @@ class Thread(Struct, eq=False, dict=True):
     @property
     def is_blocked(self) -> bool:
         """On something that another thread of the process has to release."""
-        return self.state in LOCKS + RESULTS + SIGNALS + ("gil",)
+        return self.state in LOCKS_AND_GIL + RESULTS + SIGNALS
 
     @property
     def is_working(self) -> bool:
@@ -161,6 +174,7 @@ class Thread(Struct, eq=False, dict=True):
         return any("timed" in it.roles or TIME_LIMIT.search(it.args) for it in top)
 
     def find(self, role: FrameRole, start: int = 0) -> int | None:
+        """The innermost frame with this role, from `start` outwards."""
         if role not in self.roles:
             return None
         frames = self.stack.frames
@@ -170,16 +184,17 @@ class Thread(Struct, eq=False, dict=True):
         return role in self.roles
 
     def at(self, *frames: int | None) -> list[Position]:
+        """The positions of those of these frames that exist."""
         return [Position(self.position, frame) for frame in frames if frame is not None]
 
 
 def in_words(threads: list[Thread]) -> str:
-    if len(threads) == 1 or threads[0].is_python and len(threads) < 4:
+    if len(threads) == 1 or (threads[0].is_python and len(threads) <= MAX_NAMES_LISTED):
         return listed(it.name for it in threads)
     return threads_in_words(it.stack.thread for it in threads)
 
 
 def this_of(frame: Frame) -> int | None:
-    """In optimised code, the value on entry is the one to trust."""
+    """A method's object. In optimised code, the value on entry is the one to trust."""
     match = ("@entry" in frame.args and THIS_ON_ENTRY.search(frame.args)) or THIS.search(frame.args)
     return int(match[1], 16) if match else None

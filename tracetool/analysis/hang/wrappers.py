@@ -2,9 +2,17 @@
 
 from functools import lru_cache
 from itertools import pairwise
+from re import Pattern
+from typing import Literal
 
 from tracetool.lazy import regex
 from tracetool.model import Frame
+
+# What a function's name or a line of source can tell of a wait.
+WaitKind = Literal[
+    "mutex", "condition", "semaphore", "barrier", "join", "sleep", "child", "file", "input",
+    "output", "unknown",
+]  # fmt: skip
 
 WORD = regex(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 LOCK_NOUNS = {"mutex", "mtx", "spinlock", "spin", "critical", "locker", "fastlock", "autolock"}
@@ -14,13 +22,13 @@ QUALIFIERS = {
     "slow", "slowpath", "shared", "guard", "holder", "impl", "internal", "low", "func", "for",
     "until", "timed", "contended", "r", "int", "read", "write", "helper",
 }  # fmt: skip
-SIGNAL_NOUNS = {
+SIGNAL_NOUNS: dict[str, WaitKind] = {
     "sem": "semaphore", "semaphore": "semaphore", "sema": "semaphore", "barrier": "barrier",
     "latch": "barrier", "cond": "condition", "condition": "condition", "cv": "condition",
     "event": "condition", "waiter": "condition", "notification": "condition", "baton": "condition",
 }  # fmt: skip
 # A line of Python that blocks in C, where no frame shows it.
-STATEMENTS = (
+STATEMENTS: tuple[tuple[WaitKind, Pattern[str]], ...] = (
     ("mutex", regex(r"with +(?P<lock>[\w.]+(?:\[\w+\])?) *[:,]|.*?(?P<called>[\w.]+)\.acquire\(")),
     ("sleep", regex(r".*\bsleep\(")),
     ("child", regex(r".*\bos\.(?:wait\w*|system)\(")),
@@ -28,20 +36,25 @@ STATEMENTS = (
     ("input", regex(r".*(?:\.(?:recv\w*|read\w*|accept|connect)|\binput)\(")),
     ("output", regex(r".*\.(?:write|send|sendall|flush)\(")),
 )
+MAX_STATEMENT = 300
+
+
+def words_of(name: str) -> list[str]:
+    """`["lock", "slow"]` for `LockSlow` and for `lock_slow`."""
+    return [it.lower() for it in WORD.findall(name)]
 
 
 @lru_cache(maxsize=4096)
-def wrapped_wait(name: str) -> str | None:
+def wrapped_wait(name: str) -> WaitKind | None:
     """The kind of wait that a function of this name only wraps, if it does."""
     *scopes, function = name.split("::")
-    words = [it.lower() for it in WORD.findall(function)]
-    nouns = {it.lower() for it in WORD.findall("".join(scopes[-1:]))}.union(words)
+    words = words_of(function)
+    nouns = {*words_of("".join(scopes[-1:])), *words}
     while words and words[-1] in QUALIFIERS:
         words.pop()
     verb = words[-1] if words else ""
-    if verb in ("wait", "timedwait", "acquire"):
-        for noun in sorted(nouns & SIGNAL_NOUNS.keys()):
-            return SIGNAL_NOUNS[noun]
+    if verb in ("wait", "timedwait", "acquire") and (signals := nouns & SIGNAL_NOUNS.keys()):
+        return SIGNAL_NOUNS[min(signals)]
     if verb in ("join", "wait", "done", "all") and not nouns.isdisjoint(("pool", "group")):
         return "join" if {"join", "wait"} & set(words) else None
     names_a_lock = not nouns.isdisjoint(LOCK_NOUNS | {"lock", "latch"})
@@ -75,9 +88,9 @@ def is_named_for_locking(frame: Frame) -> bool:
     return is_plain and (words[-1] in LOCK_VERBS or "lock" in words[1:])
 
 
-def wait_in_statement(code: str | None) -> tuple[str, str | None] | None:
+def wait_in_statement(code: str) -> tuple[WaitKind, str | None] | None:
     """The kind of wait, and the lock's name if it is one."""
-    for wait, pattern in STATEMENTS if code else ():
-        if match := pattern.match((code or "")[:300]):
+    for wait, pattern in STATEMENTS:
+        if match := pattern.match(code[:MAX_STATEMENT]):
             return wait, next(filter(None, match.groups()), None)
     return None

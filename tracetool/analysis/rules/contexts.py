@@ -4,12 +4,15 @@ from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.holders import GUESSED, PROVEN, loading_frame
 from tracetool.analysis.hang.threads import LOCKS, RESULTS, Thread
 from tracetool.analysis.rule import Rule, rule
-from tracetool.analysis.rules.telling import and_behind, finding, waits, wanted
+from tracetool.analysis.rules.deadlocks import blockers_in_words, finding
+from tracetool.analysis.rules.telling import waits, wanted
 from tracetool.analysis.words import called, listed
 from tracetool.model import Finding
 from tracetool.report import Confidence
 
 RULES: list[Rule[Dump]] = []
+# A signal that interrupts the allocator has one of its known frames within this many.
+ALLOCATOR_DEPTH = 4
 
 
 @rule(
@@ -26,7 +29,7 @@ RULES: list[Rule[Dump]] = []
 def signal_handler_lock(dump: Dump) -> Finding | None:
     for thread in dump.blocked:
         signal = thread.find("signal-frame") if thread.state in LOCKS else None
-        if signal is None or dump.is_relieved(thread) or dump.has_lost_owner(thread):
+        if signal is None or dump.has_working_holder(thread) or dump.has_lost_owner(thread):
             continue
         cycle = dump.cycle_of(thread)
         confidence: Confidence = "likely" if dump.is_at_a_standstill else "possible"
@@ -36,7 +39,7 @@ def signal_handler_lock(dump: Dump) -> Finding | None:
             continue
         below = thread.stack.frames[signal + 1 :]
         own = next((it for it in below if "system" not in it.roles), None)
-        inside = next((it for it in below[:4] if "allocator" in it.roles), None)
+        inside = next((it for it in below[:ALLOCATOR_DEPTH] if "allocator" in it.roles), None)
         interrupted = (
             ", called from ".join(called(it) for it in (inside, own) if it) or "library code"
         )
@@ -75,7 +78,7 @@ def fork_lock(dump: Dump) -> Finding | None:
     confidence: Confidence
     if dump.has_lost_owner(thread) and dump.is_alone and is_forked:
         confidence = "certain"
-        why = f"Its owner, LWP {dump.holders.owners[thread]}, is no thread of this process"
+        why = f"Its owner, LWP {dump.owners[thread]}, is no thread of this process"
     elif thread.state == "team":
         confidence = "likely" if dump.is_alone else "possible"
         why = "The dump shows none of the team's other threads, as after a fork"
@@ -108,22 +111,25 @@ def _is_rooted_in_a_thread(thread: Thread) -> bool:
     "destructors. Move that work to an init or shutdown function that the host calls.",
 )
 def loader_lock(dump: Dump) -> Finding | None:
-    for hold in dump.holders.loading:
+    for hold in dump.contexts.in_loader:
         thread = hold.thread
-        if not thread.is_blocked or not (confidence := dump.stuck(thread)):
+        if not thread.is_blocked or not (confidence := dump.how_surely_stuck(thread)):
             continue
         if not dump.is_complete and not dump.cycle_of(thread):
             confidence = "possible"
         loading = [it for it in thread.stack.frames if "loading" in it.roles][-1]
-        behind, others = and_behind(dump, thread)
+        behind, others = blockers_in_words(dump, thread)
         if not others:
             others = [it for it in dump.blocked if it.state == "loader" and it is not thread][:1]
             behind = "".join(f" Meanwhile {waits(it)}." for it in others)
         is_joining = thread.state in RESULTS and any(it.state == "loader" for it in others)
-        if is_joining and confidence == "possible" and not dump.blockers(thread):
-            confidence = (
-                "possible" if any(it.state == "running" for it in dump.working) else "likely"
-            )
+        is_any_running = any(it.state == "running" for it in dump.threads)
+        if (
+            is_joining
+            and confidence == "possible"
+            and not (dump.blockers(thread) or is_any_running)
+        ):
+            confidence = "likely"
         summary = (
             f"{waits(thread)}, inside {called(loading)}, which holds the loader's lock.{behind}"
         )
@@ -152,20 +158,18 @@ def gil_deadlock(dump: Dump) -> Finding | None:
     if len(dump.threads) == 1:
         summary = f"{waits(waiters[0])}. The log shows no other thread, so it may hold it itself."
         return finding(dump, "possible", summary, waiters)
-    if dump.is_relieved(waiters[0]) or not holds:
+    if dump.has_working_holder(waiters[0]) or not holds:
         return None
     hold = max(holds, key=lambda it: bool(dump.cycle_of(it.thread)))
     holder = hold.thread
     # What the holder waits for is most likely a waiter that came through native code.
     blockers = dump.blockers(holder)
     known = [it for it in waiters if it in blockers]
-    native = [
-        it for it in waiters if it.site is not None and not it.stack.frames[0].roles & {"python"}
-    ]
+    native = [it for it in waiters if it.frame and "python" not in it.stack.frames[0].roles]
     partners = known or native
     if not partners and any(it.is_working for it in blockers):
         return None
-    confidence = dump.stuck(holder) or "possible"
+    confidence = dump.how_surely_stuck(holder) or "possible"
     if known and confidence == "possible":
         confidence = "likely"
     elif not partners and (hold.strength == GUESSED or holder.state not in (*LOCKS, "join")):
@@ -197,10 +201,11 @@ def static_init(dump: Dump) -> Finding | None:
         cycle = dump.cycle_of(thread)
         if not cycle and len(dump.threads) > 1:
             continue
-        behind, others = and_behind(dump, thread)
-        why = "whose initialiser appears to be blocked too" if others else (
-            f"which it {'has' if cycle else 'may have'} begun itself and not finished"
-        )  # fmt: skip
+        behind, others = blockers_in_words(dump, thread)
+        if others:
+            why = "whose initialiser appears to be blocked too"
+        else:
+            why = f"which it {'has' if cycle else 'may have'} begun itself and not finished"
         confidence = cycle.confidence if cycle else "possible"
         return finding(dump, confidence, f"{waits(thread)}, {why}.{behind}", [thread, *others])
     return None

@@ -3,14 +3,17 @@
 from tracetool.analysis.hang.cycles import Cycle
 from tracetool.analysis.hang.ends import is_at_rest
 from tracetool.analysis.hang.graph import Dump
-from tracetool.analysis.hang.threads import LOCKS, SIGNALS, Thread, in_words
+from tracetool.analysis.hang.threads import LOCKS, LOCKS_AND_GIL, SIGNALS, Thread, in_words
 from tracetool.analysis.rule import Rule, rule
-from tracetool.analysis.rules.telling import finding, waits, wanted
+from tracetool.analysis.rules.deadlocks import finding
+from tracetool.analysis.rules.telling import waits, wanted
 from tracetool.analysis.words import called, listed
 from tracetool.model import Finding
 
 RULES: list[Rule[Dump]] = []
 
+# In a longer cycle, the summary does not say who holds each lock.
+MAX_SPELLED_OUT = 3
 HELD_BY = {"certain": "held by", "likely": "apparently held by", "possible": "perhaps held by"}
 READ_OWNERS = (
     "Run `tracetool attach PID`, which reads each lock's owner. In gdb, `print *mutex` in the "
@@ -38,7 +41,7 @@ def lock_cycle(dump: Dump) -> Finding | None:
         return None
     cycle = cycles[0]
     threads = cycle.threads
-    if cycle.holds and len(threads) < 4:
+    if cycle.holds and len(threads) <= MAX_SPELLED_OUT:
         holds = HELD_BY[cycle.confidence]
         summary = "; ".join(
             f"{it.name} in {it.where} wants {wanted(it)}, {holds} {hold.thread.name}"
@@ -79,9 +82,13 @@ def self_lock(dump: Dump) -> Finding | None:
             if outer is not None:
                 held = f"which it appears to hold since {called(thread.stack.frames[outer])}"
             return finding(dump, cycle.confidence, f"{waits(thread)}, {held}.", [thread])
-    # With no other thread at work, a lone waiter can hardly be waiting for anyone else.
+    return None if dump.cycles else _lone_waiter(dump)
+
+
+def _lone_waiter(dump: Dump) -> Finding | None:
+    """With no other thread at work, a lone waiter can hardly be waiting for anyone else."""
     locked = [it for it in dump.blocked if it.state in LOCKS and not it.is_relocking]
-    if dump.cycles or len(locked) != 1 or dump.holds(locked[0]) or dump.has_lost_owner(locked[0]):
+    if len(locked) != 1 or dump.holds(locked[0]) or dump.has_lost_owner(locked[0]):
         return None
     if locked[0].is_distributed:
         return None  # Other processes share the lock.
@@ -111,7 +118,7 @@ def self_lock(dump: Dump) -> Finding | None:
 )
 def join_deadlock(dump: Dump) -> Finding | None:
     for cycle in dump.cycles:
-        if waiting := [it for it in cycle.threads if it.state not in (*LOCKS, "gil")]:
+        if waiting := [it for it in cycle.threads if it.state not in LOCKS_AND_GIL]:
             others = [it for it in cycle.threads if it is not waiting[0]]
             summary = (
                 f"{waits(waiting[0])}, while {listed(map(waits, others), 3) or 'it is that one'}"
@@ -121,19 +128,17 @@ def join_deadlock(dump: Dump) -> Finding | None:
                 if len(others) == 1 and not dump.holds(others[0]):
                     summary += f" (or else by {others[0].name} itself)"
             return finding(dump, cycle.confidence, summary + ".", [waiting[0], *others])
-    # A lock's likeliest holder that itself waits for an answer may wait for this very thread.
+    return None if dump.cycles else _holder_awaiting_answer(dump)
+
+
+def _holder_awaiting_answer(dump: Dump) -> Finding | None:
+    """A lock's likeliest holder that itself waits for an answer may wait for this very thread."""
     waiter, hold = dump.chain.last_lock or (None, None)
-    if (
-        not dump.cycles
-        and waiter
-        and hold
-        and hold.thread is dump.chain.end
-        and _awaits_answer(hold.thread)
-    ):
-        holder = hold.thread
-        summary = f"{waits(holder)}, while {waits(waiter)}, perhaps held by {holder.name}."
-        return finding(dump, "possible", summary, [holder, waiter])
-    return None
+    holder = dump.chain.end
+    if not (waiter and hold and hold.thread is holder and _awaits_answer(holder)):
+        return None
+    summary = f"{waits(holder)}, while {waits(waiter)}, perhaps held by {holder.name}."
+    return finding(dump, "possible", summary, [holder, waiter])
 
 
 def _awaits_answer(thread: Thread) -> bool:

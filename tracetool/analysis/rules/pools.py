@@ -4,17 +4,20 @@ from collections import defaultdict
 from itertools import islice
 
 from tracetool.analysis.hang.graph import Dump
-from tracetool.analysis.hang.holders import class_of
-from tracetool.analysis.hang.threads import LOCKS, Thread, in_words, this_of
+from tracetool.analysis.hang.objects import class_of
+from tracetool.analysis.hang.threads import LOCKS, NOT_OWN, Thread, in_words, this_of
 from tracetool.analysis.recursion import identity
 from tracetool.analysis.rule import Rule, rule
-from tracetool.analysis.rules.telling import finding, waits
+from tracetool.analysis.rules.deadlocks import finding
+from tracetool.analysis.rules.telling import waits
 from tracetool.analysis.words import called, listed
 from tracetool.model import Finding, Frame
 
 RULES: list[Rule[Dump]] = []
-
-NOT_A_LOOP = frozenset({"system", "plumbing"})
+WAITS_FOR_TASK = ("future", "condition", "semaphore", "barrier")
+# A worker's loop is among this many of its thread's outermost own frames.
+LOOP_DEPTH = 3
+MAX_WORKERS_ASKED = 8
 
 
 @rule(
@@ -28,7 +31,7 @@ NOT_A_LOOP = frozenset({"system", "plumbing"})
     "them as continuations, or give them a separate pool. A larger pool only hides it.",
 )
 def pool_starvation(dump: Dump) -> Finding | None:
-    if not any(it.state in ("future", "condition", "semaphore", "barrier") for it in dump.blocked):
+    if not any(it.state in WAITS_FOR_TASK for it in dump.blocked):
         return None
     return _starved_pool(dump) or _starved_scheduler(dump)
 
@@ -73,11 +76,10 @@ def _starved_pool(dump: Dump) -> Finding | None:
         by_future = all(it.state == "future" for it in workers)
         is_named = any(it.has("pool") for it in workers)
         is_pool = is_named or len(workers) > 1
-        if not is_pool or any(dump.is_relieved(it) for it in workers[:8]):
+        if not is_pool or any(dump.has_working_holder(it) for it in workers[:MAX_WORKERS_ASKED]):
             continue
-        is_likely = dump.is_at_a_standstill and (by_future or is_named) and (
-            is_named or any(it.has("task") for it in workers)
-        )  # fmt: skip
+        runs_tasks = is_named or (by_future and any(it.has("task") for it in workers))
+        is_likely = dump.is_at_a_standstill and runs_tasks
         root = _worker_loop(workers[0])
         who = in_words(workers)
         summary = (
@@ -90,8 +92,8 @@ def _starved_pool(dump: Dump) -> Finding | None:
 
 
 def _worker_loop(thread: Thread) -> Frame | None:
-    outward = (it for it in reversed(thread.stack.frames) if it.roles.isdisjoint(NOT_A_LOOP))
-    own = list(islice(outward, 3))
+    outward = (it for it in reversed(thread.stack.frames) if it.roles.isdisjoint(NOT_OWN))
+    own = list(islice(outward, LOOP_DEPTH))
     if not own or thread.has("main") or own[0].name == "<module>":
         return None
     return next((it for it in own if "pool" in it.roles), own[0])
@@ -103,4 +105,4 @@ def _waits_in_task(thread: Thread, submitting: set[str | None]) -> bool:
         return thread.frame is not _worker_loop(thread) or thread.has("task")
     is_submitter = bool(thread.frame and identity(thread.frame) in submitting)
     in_task = thread.has("task") or (is_submitter and thread.frame is not _worker_loop(thread))
-    return thread.state in ("condition", "barrier", "semaphore") and in_task
+    return thread.state in WAITS_FOR_TASK and in_task

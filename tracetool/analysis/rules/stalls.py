@@ -1,6 +1,6 @@
 """What the end of a chain of waits is called, where the waits form no cycle."""
 
-from tracetool.analysis.hang.ends import is_at_rest
+from tracetool.analysis.hang.ends import is_at_rest, is_in_outermost_function
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.holders import GUESSED, PROVEN
 from tracetool.analysis.hang.threads import SIGNALS, Thread, in_words
@@ -51,6 +51,7 @@ def _alike(dump: Dump, thread: Thread) -> list[Thread]:
 
 
 def _in_call(thread: Thread) -> str:
+    """`, in its call of read, on pipe 9041, which is up to process 70`"""
     call = f", in its call of {thread.call}" if thread.call else ""
     if not (outside := thread.outside):
         return call
@@ -61,13 +62,14 @@ def _in_call(thread: Thread) -> str:
     return f"{call}, on {what}" + (f", which is up to {peers}" if peers else "")
 
 
-def _in_lock(thread: Thread) -> str:
+def _spinning_in(thread: Thread) -> str:
     inner = (it for it in thread.stack.frames[: thread.site] if "system" not in it.roles)
     lock = next((it for it in inner if wrapped_wait(it.name or "") == "mutex"), None)
     return f", spinning in {called(lock)}," if lock else ""
 
 
-def _lasts(dump: Dump, threads: list[Thread]) -> Confidence:
+def _how_surely_lasting(dump: Dump, threads: list[Thread]) -> Confidence:
+    """Only a time limit or a second sample shows that a wait lasts."""
     has_lasted = dump.facts.timed_out or all(it.has_moved is False for it in threads)
     return "likely" if has_lasted and not any(it.has_moved for it in threads) else "possible"
 
@@ -84,11 +86,11 @@ def _lasts(dump: Dump, threads: list[Thread]) -> Confidence:
     "the lock with a guard (std::lock_guard, `with`).",
 )
 def abandoned_lock(dump: Dump) -> Finding | None:
-    if not (last := dump.chain.last_lock) or last[0].has_moved:
+    waiter, hold = dump.chain.last_lock or (None, None)
+    if not waiter or waiter.has_moved:
         return None
-    waiter, hold = last
     if dump.has_lost_owner(waiter) and dump.is_complete:
-        owner = f"LWP {dump.holders.owners[waiter]}"
+        owner = f"LWP {dump.owners[waiter]}"
         summary = f"{waits(waiter)}. Its owner, {owner}, is no thread of this process."
         return _finding(dump, "likely", summary, _alike(dump, waiter))
     is_idle = hold and hold.thread.state in ("idle", "condition") and is_at_rest(hold.thread)
@@ -113,15 +115,11 @@ def abandoned_lock(dump: Dump) -> Finding | None:
     "write or wait.",
 )
 def blocked_holder(dump: Dump) -> Finding | None:
-    if (
-        not (last := dump.chain.last_lock)
-        or last[0].has_moved
-        or last[0].is_relocking
-        or last[0].is_distributed
-        and not last[1]
-    ):
+    waiter, hold = dump.chain.last_lock or (None, None)
+    if not waiter or waiter.has_moved or waiter.is_relocking:
         return None
-    waiter, hold = last
+    if waiter.is_distributed and not hold:
+        return None  # Other processes share the lock.
     queue = _alike(dump, waiter)
     who = in_words(queue)
     verb = "wait" if queue[1:] else "waits"
@@ -139,7 +137,9 @@ def blocked_holder(dump: Dump) -> Finding | None:
     summary += f"{hold.thread.doing} in {hold.thread.where}."
     if end is not hold.thread:
         summary += f" At the end, {waits(end)}."
-    confidence = "possible" if hold.strength == GUESSED else _lasts(dump, [end, waiter])
+    confidence = (
+        "possible" if hold.strength == GUESSED else _how_surely_lasting(dump, [end, waiter])
+    )
     return _finding(dump, confidence, summary, list(dict.fromkeys([end, hold.thread, *queue])))
 
 
@@ -160,7 +160,7 @@ def no_waker(dump: Dump) -> Finding | None:
     if end.is_distributed and not dump.facts.are_children_idle:
         return None
     is_awaited = end is not dump.chain.start or dump.facts.timed_out
-    if end.state in ("unknown", "idle") and not is_awaited or end.is_timed:
+    if end.is_timed or (end.state in ("unknown", "idle") and not is_awaited):
         return None
     able = [it for it in dump.threads if it.may_go_on or it.state == "input"]
     # One that rests in Python's own code only passes on what the children send.
@@ -178,7 +178,7 @@ def no_waker(dump: Dump) -> Finding | None:
     is_open = (
         end.state in ("semaphore", "unknown", "team") or dump.facts.children or dump.facts.forked
     )
-    is_parked = end.has("main") and end.state == "condition" and len(end.own_frames) < 2
+    is_parked = end.has("main") and end.state == "condition" and is_in_outermost_function(end)
     is_sure = is_whole and not able and (dump.facts.timed_out or not (is_open or is_parked))
     summary = f"{waits(end)}{_in_call(end)}. {why}."
     result = _finding(dump, "likely" if is_sure else "possible", summary, _alike(dump, end))
@@ -232,7 +232,7 @@ def busy_loop(dump: Dump) -> Finding | None:
     if not (is_seen_twice or dump.facts.timed_out):
         return None
     when = "in every sample" if is_seen_twice else "when the time limit struck"
-    summary = f"{end.name} was in {end.where} ({place(end.frame)}){_in_lock(end)} {when}."
+    summary = f"{end.name} was in {end.where} ({place(end.frame)}){_spinning_in(end)} {when}."
     if end.activity:
         summary += f" It used {end.activity.busy_percent}% of a processor, and did no I/O."
     return _finding(dump, "likely" if is_seen_twice else "possible", summary, [end])
@@ -259,7 +259,9 @@ def external_wait(dump: Dump) -> Finding | None:
         return None
     # Its other processes may as well be dead, or waiting for it.
     is_unseen = (end.is_distributed or end.state == "child") and not dump.facts.watched
-    confidence = "possible" if is_unseen and end.state != "sleep" else _lasts(dump, [end])
+    confidence = (
+        "possible" if is_unseen and end.state != "sleep" else _how_surely_lasting(dump, [end])
+    )
     result = _finding(dump, confidence, f"{waits(end)}{_in_call(end)}.", [end])
     result.advice = OUTSIDE_ADVICE.get("child" if is_shared else end.state, "")
     return result

@@ -1,17 +1,13 @@
-"""What the deadlock rules have in common: turning threads and cycles into a finding."""
+"""A thread's wait in words."""
 
-from collections.abc import Sequence
-
-from tracetool.analysis.hang.cycles import Cycle
-from tracetool.analysis.hang.graph import Dump
-from tracetool.analysis.hang.threads import DOING, LOCKS, Thread
-from tracetool.analysis.words import capitalized, clip, listed, threads_in_words
-from tracetool.model import Finding
-from tracetool.report import Confidence, Position
+from tracetool.analysis.hang.threads import DOING, Thread
+from tracetool.analysis.words import clip
 from tracetool.symbols.demangle import demangle
 
-LOCK_NOUNS = {"mutex": "mutex", "rwlock": "rwlock"}
-OTHER_NOUNS = {
+# A process has many of these, so a name or an address says which one is meant.
+NAMED_LOCKS = ("mutex", "rwlock")
+NAME_WIDTH = 50
+NOUNS = {
     "gil": "the GIL",
     "loader": "the loader's lock",
     "allocator": "the allocator's lock",
@@ -25,78 +21,17 @@ OTHER_NOUNS = {
 
 def wanted(thread: Thread) -> str:
     """What the thread waits for, by the name of the global or by address where there is one."""
-    if thread.state not in LOCK_NOUNS:
-        return OTHER_NOUNS.get(thread.state, "a wake-up")
+    if thread.state not in NAMED_LOCKS:
+        return NOUNS.get(thread.state, "a wake-up")
     if thread.is_python and thread.symbol:
-        return f"`{clip(thread.symbol, 50)}`"
+        return f"`{clip(thread.symbol, NAME_WIDTH)}`"
     if thread.symbol or thread.lock:
-        return f"{thread.state} {clip(demangle(thread.symbol or hex(thread.lock or 0)), 50)}"
+        name = demangle(thread.symbol or hex(thread.lock or 0))
+        return f"{thread.state} {clip(name, NAME_WIDTH)}"
     return DOING[thread.state].removeprefix("waiting for ")
 
 
 def waits(thread: Thread) -> str:
     """`thread 2 is waiting for mutex 0x4040a0 in Account::credit`"""
-    doing = f"waiting for {wanted(thread)}" if thread.state in LOCK_NOUNS else thread.doing
+    doing = f"waiting for {wanted(thread)}" if thread.state in NAMED_LOCKS else thread.doing
     return f"{thread.name} is {doing} in {thread.where}"
-
-
-def finding(
-    dump: Dump,
-    confidence: Confidence,
-    summary: str,
-    threads: list[Thread],
-    evidence: list[Position] | None = None,
-) -> Finding:
-    """The first thread is the one with the culprit. Its cycle, if it is in one, takes part too."""
-    cycle = dump.cycle_of(threads[0])
-    if cycle and cycle.confidence == "possible" and confidence != "possible" and threads[1:]:
-        cycle = None
-    members = list(dict.fromkeys(threads + (cycle.threads if cycle else [])))
-    sites = [at for thread in members for at in thread.at(thread.site)]
-    working = [it.stack.thread for it in dump.threads if it.may_go_on and it is not members[0]]
-    if confidence == "possible" and working:
-        summary += f" But {threads_in_words(working)} may yet release it."
-    return Finding(
-        confidence,
-        summary,
-        threads=[it.stack.thread for it in members if it.stack.thread],
-        stacks=[it.position for it in members],
-        evidence=sites + (cycle.evidence if cycle else []) + (evidence or []),
-        cycle=_drawn(cycle) if cycle and cycle.holds else [],
-        confirm=None if confidence == "certain" else _confirming_command(dump, members),
-    )
-
-
-def _drawn(cycle: Cycle) -> list[str]:
-    return [word for thread in cycle.threads for word in (thread.name, wanted(thread))]
-
-
-def _confirming_command(dump: Dump, threads: list[Thread]) -> str | None:
-    if not threads[0].stack.format.is_gdb:
-        return None
-    if len(dump.threads) == 1 and not dump.is_complete:
-        return "thread apply all bt"
-    locked = [it for it in threads if it.state == "mutex" and it not in dump.holders.owners]
-    if not locked:
-        return None if any(it.state in LOCKS for it in threads) else "thread apply all bt"
-    # `__owner` is the third int of a pthread_mutex_t, and a waiter's first argument points to one.
-    if all(it.lock for it in locked):
-        owners = dict.fromkeys(f"*(int*){(it.lock or 0) + 8:#x}" for it in locked[:4])
-        return (
-            f"print {{{', '.join(owners)}}}" if len(owners) > 1 else f"print {next(iter(owners))}"
-        )
-    ids = " ".join(it.stack.thread or "" for it in locked[:8]).strip()
-    return f"thread apply {ids or 'all'} print *(int*)($rdi+8)"
-
-
-def and_behind(
-    dump: Dump, thread: Thread, guess: Sequence[Thread] = ()
-) -> tuple[str, list[Thread]]:
-    """A sentence on the threads that it waits for, and those threads."""
-    cycle = dump.cycle_of(thread)
-    others = (
-        [it for it in cycle.threads if it is not thread] if cycle else dump.blockers(thread)[:2]
-    )
-    others = others or list(guess)
-    text = listed(map(waits, others), 2)
-    return (f" {capitalized(text)}." if others else ""), others
