@@ -24,6 +24,7 @@ from tracetool.render.view import FailureView, View
 MAX_DETAILED = 100
 MAX_LISTED = 5000
 MAX_RELATED = 50
+FEW_THREADS = 2
 # Of the frames behind folds: at each end of one fold, and on the whole page.
 FOLD_ENDS = 100
 MAX_FOLDED = 15_000
@@ -111,14 +112,19 @@ def _unfolded(row: Row, start: int, end: int) -> list[Row]:
 def _section(failure: FailureView) -> Section:
     incident = failure.incident
     picture = None
-    if incident.kind in ("hang", "snapshot") and incident.findings:
+    if incident.dump and incident.findings:
         picture = waits.picture(incident.dump, incident.findings[0])
-    threads = [
-        it
-        for it in (incident.dump.threads if incident.dump else read_threads(incident))
-        if it.stack.thread or it.stack.purpose != "failed"
-    ]
-    threads = threads if len(threads) > len(failure.stacks) or len(threads) > 2 else []
+    leaves = _thread_leaves(failure)
+    return Section(failure, picture, Tree(leaves).branches, _other_stacks(failure, leaves))
+
+
+def _thread_leaves(failure: FailureView) -> list[Leaf]:
+    """Its threads for the tree, or none if they are few and all shown already."""
+    incident = failure.incident
+    threads = incident.dump.threads if incident.dump else read_threads(incident)
+    threads = [it for it in threads if it.stack.thread or it.stack.purpose != "failed"]
+    if len(threads) <= min(len(failure.stacks), FEW_THREADS):
+        return []
     marks = marks_of(incident)
     leaves = [
         Leaf(it.stack, [it.stack.thread], it.doing, marks.get(it.position, {}), it.state == "idle")
@@ -127,15 +133,20 @@ def _section(failure: FailureView) -> Section:
     if incident.kind in ("exception", "signal"):
         for leaf in leaves:
             leaf.doing = "failed" if "culprit" in leaf.marks.values() else leaf.doing
+    return leaves
+
+
+def _other_stacks(failure: FailureView, leaves: list[Leaf]) -> list[StackView]:
+    """Those that neither the failure's rows nor the tree show."""
     shown = {id(it.rows[0].frames[0]) for it in failure.stacks if it.rows}
-    shown |= {id(it.stack.frames[0]) for it in threads}
-    others = [it for it in incident.stacks if id(it.frames[0]) not in shown]
+    shown |= {id(it.stack.frames[0]) for it in leaves}
+    others = [it for it in failure.incident.stacks if id(it.frames[0]) not in shown]
     related = [
         StackView(heading_of([it]), Folder(it, {}).folded(MAX_ROWS)) for it in others[:MAX_RELATED]
     ]
     if left := len(others) - len(related):
         related.append(StackView(f"{words.counted(left, 'more stack')}: see --full", []))
-    return Section(failure, picture, Tree(leaves).branches, related)
+    return related
 
 
 def _ranks(view: View) -> list[Branch]:

@@ -45,8 +45,7 @@ def render(view: View) -> str:
 def _case(failure: FailureView, text: str, repository: Repository) -> Element:
     incident = failure.incident
     # GitLab keeps only the first of equal names.
-    test = f"{incident.test}: " if incident.test else ""
-    name = _safe(f"{test}{incident.title} ({incident.fingerprint})")
+    name = _safe(f"{wording.name(failure)} ({incident.fingerprint})")
     case = Element("testcase", classname=_safe(incident.source.path), name=name, time="0")
     if at := repository.raising_line(failure):
         case.attrib.update(file=_safe(at[0]), line=str(at[1]))

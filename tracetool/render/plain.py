@@ -16,7 +16,7 @@ def as_text(view: View, failure: FailureView) -> str:
         failure = FailureView(bare, failure.sources, True, failure.lead)
     alone = copy(view)
     alone.failures, alone.notes = [failure], []
-    if failure.failure.incident.fingerprint != view.failures[0].incident.fingerprint:
+    if failure.incident.fingerprint != view.failures[0].incident.fingerprint:
         alone.ending, alone.story, alone.ranks = "", [], []
     return text.render(alone)
 

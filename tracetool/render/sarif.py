@@ -8,7 +8,7 @@ from urllib.parse import quote
 from tracetool.analysis.fingerprint import VERSION
 from tracetool.analysis.folding import Row
 from tracetool.analysis.rules import Explanation, all_rules
-from tracetool.analysis.words import capitalized, clip, counted
+from tracetool.analysis.words import capitalized, clip, counted, source_of
 from tracetool.lazy import regex
 from tracetool.render import json, wording
 from tracetool.render.repository import Repository
@@ -184,7 +184,7 @@ def _frame(row: Row, full: bool, repository: Repository) -> Json:
     if row.is_noise and not row.function:
         return {"location": location}
     frame = row.frames[-1 if row.is_noise else 0]
-    source = frame if frame.file or not frame.resolved else frame.resolved
+    source = source_of(frame)
     if source.file and (file := repository.source(source.file)):
         location["physicalLocation"] = _physical(file, source.line)
     if name := frame.name or (frame.resolved and frame.resolved.name):

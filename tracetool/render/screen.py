@@ -49,6 +49,7 @@ class Screen:
     def paragraph(
         self, text: str, style: str = "", indent: str = "", most: int | None = None
     ) -> None:
+        """Add the text wrapped, in at most `most` lines. An empty text adds none."""
         text = self.plain(text if most is None else text[: self.width * (most + 1)])
         # East Asian characters fill two columns.
         wide = 0 if text.isascii() else sum(character >= "\u2e80" for character in text)
@@ -58,13 +59,13 @@ class Screen:
         )
         self.lines += [[(line, style)] for line in wrapper.wrap(text)]
 
-    def sides(self, left: Piece, right: Piece, most: int | None = None) -> None:
+    def sides(self, left: Piece, right: Piece) -> None:
         """One text at each margin, or one below the other where they do not fit."""
         gap = self.width - len(self.plain(left[0])) - len(self.plain(right[0]))
         if gap > 1 and right[0]:
             self.add(left, (" " * gap, ""), right)
         else:
-            self.paragraph(*left, most=most)
+            self.paragraph(*left)
             self.paragraph(*right)
 
     def text(self) -> str:

@@ -13,8 +13,10 @@ from tracetool.analysis.words import called, capitalized, counted, place, thread
 from tracetool.model import Incident, Stack
 
 MAX_ROWS = 24
-MAX_SHOWN = 4
-MAX_LINES = 7
+# Groups of equal threads that get rows: those that take part in a hang, or else the first few.
+MAX_INVOLVED, MAX_UNINVOLVED = 4, 2
+# For the stacks that get one line.
+MIN_LINES, MAX_LINES = 2, 7
 
 
 class StackView(Struct):
@@ -25,46 +27,58 @@ class StackView(Struct):
 
 
 def view_stacks(incident: Incident, full: bool, most: int) -> tuple[list[StackView], list[str]]:
-    """The stacks that tell the story, and a line for each of the others."""
-    stacks = incident.stacks
-    marks = marks_of(incident)
+    """The stacks that tell the story, in about `most` rows, and a line for each of the others."""
+    stacks, marks = incident.stacks, marks_of(incident)
     if full:
         return [
             StackView(heading_of([stack]), Folder(stack, marks[at]).unfolded())
             for at, stack in enumerate(stacks)
         ], []
-    is_dump = incident.kind in ("hang", "snapshot")
-    threads = incident.dump.threads if is_dump else _bystanders(incident)
-    states = {thread.position: thread for thread in threads}
+    threads = incident.dump.threads if incident.dump else _bystanders(incident)
     groups = _equal_threads(threads, _involved(incident))
-    shown = _of_dump(incident, groups) if is_dump else [[at] for at in _of_failure(incident)]
-    views = []
-    for group in shown:
-        thread = states.get(group[0]) if is_dump else None
-        waiting = thread.doing if thread and thread.state != "running" else None
-        rows = Folder(stacks[group[0]], marks[group[0]], waiting).folded(most // len(shown) + 1)
-        heading = heading_of([stacks[at] for at in group])
-        if thread and thread.name.startswith("stack"):
-            heading = thread.name.capitalize()
-        views.append(StackView(heading, rows))
-    firsts = {group[0] for group in shown}
+    if incident.dump:
+        chosen = _of_dump(incident, groups)
+        shown = [group[0].position for group in chosen]
+        views = [_thread_view(it, marks[it[0].position], most // len(chosen) + 1) for it in chosen]
+    else:
+        shown = _of_failure(incident)
+        views = [
+            StackView(
+                heading_of([stacks[at]]),
+                Folder(stacks[at], marks[at]).folded(most // len(shown) + 1),
+            )
+            for at in shown
+        ]
+    told = {*shown, *(it.position for it in threads)}
     lines = [
-        _related_line(stack)
-        for at, stack in enumerate(stacks)
-        if at not in firsts and stack.purpose != "thread" and at not in states
+        _related_line(it)
+        for at, it in enumerate(stacks)
+        if at not in told and it.purpose != "thread"
     ]
-    alike: dict[tuple[str, str], list[Thread]] = defaultdict(list)
-    for at in (at for group in groups if group[0] not in firsts for at in group):
-        alike[states[at].state, states[at].where].append(states[at])
-    lines += map(_thread_line, alike.values())
-    lines = list(dict.fromkeys(lines))
-    room = max(most * MAX_LINES // MAX_ROWS, 2)
-    if len(lines) > room:
-        lines[room - 1 :] = [f"{counted(len(lines) - room + 1, 'more stack')}: see --full"]
-    return views, lines
+    lines += _thread_lines(
+        [it for group in groups if group[0].position not in shown for it in group]
+    )
+    return views, _within(list(dict.fromkeys(lines)), max(most * MAX_LINES // MAX_ROWS, MIN_LINES))
+
+
+def _thread_view(group: list[Thread], marks: dict[int, Mark], most: int) -> StackView:
+    thread = group[0]
+    waiting = thread.doing if thread.state != "running" else None
+    rows = Folder(thread.stack, marks, waiting).folded(most)
+    # Threads without ids are told apart as `stack 1` and `stack 2`.
+    if thread.name.startswith("stack"):
+        return StackView(capitalized(thread.name), rows)
+    return StackView(heading_of([it.stack for it in group]), rows)
+
+
+def _within(lines: list[str], room: int) -> list[str]:
+    if len(lines) <= room:
+        return lines
+    return [*lines[: room - 1], f"{counted(len(lines) - room + 1, 'more stack')}: see --full"]
 
 
 def marks_of(incident: Incident) -> dict[int, dict[int, Mark]]:
+    """The culprit and the evidence, by the positions of stack and frame."""
     marks: dict[int, dict[int, Mark]] = defaultdict(dict)
     for at in [at for finding in incident.findings for at in finding.evidence]:
         marks[at.stack][at.frame] = "evidence"
@@ -100,7 +114,7 @@ def _bystanders(incident: Incident) -> list[Thread]:
     ]
 
 
-def _equal_threads(threads: list[Thread], involved: list[int]) -> list[list[int]]:
+def _equal_threads(threads: list[Thread], involved: list[int]) -> list[list[Thread]]:
     """Those involved first, then the rare ones, and the idle last."""
     order = {at: rank for rank, at in reversed(list(enumerate(involved)))}
     groups: dict[object, list[Thread]] = defaultdict(list)
@@ -118,13 +132,13 @@ def _equal_threads(threads: list[Thread], involved: list[int]) -> list[list[int]
             not first.has("main"),
         )
 
-    return [[it.position for it in group] for group in sorted(groups.values(), key=interest)]
+    return sorted(groups.values(), key=interest)
 
 
-def _of_dump(incident: Incident, groups: list[list[int]]) -> list[list[int]]:
+def _of_dump(incident: Incident, groups: list[list[Thread]]) -> list[list[Thread]]:
     if involved := set(_involved(incident)):
-        return [group for group in groups if group[0] in involved][:MAX_SHOWN]
-    return groups[:2]
+        return [group for group in groups if group[0].position in involved][:MAX_INVOLVED]
+    return groups[:MAX_UNINVOLVED]
 
 
 def heading_of(stacks: list[Stack]) -> str:
@@ -136,6 +150,14 @@ def heading_of(stacks: list[Stack]) -> str:
         return f"Thread {stack.thread}{lwp}" + (f' "{stack.label}"' if stack.label else "")
     language = "Python" if stack.format.is_python else "Native"
     return f"{language} stack" + (f", {stack.label}" if stack.label else "")
+
+
+def _thread_lines(threads: list[Thread]) -> list[str]:
+    """One for all the threads that do the same in the same function."""
+    alike: dict[tuple[str, str], list[Thread]] = defaultdict(list)
+    for thread in threads:
+        alike[thread.state, thread.where].append(thread)
+    return [_thread_line(it) for it in alike.values()]
 
 
 def _thread_line(threads: list[Thread]) -> str:

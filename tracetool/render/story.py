@@ -54,7 +54,7 @@ def following(failures: list[Failure], only_path: str | None) -> list[str]:
     later = [it for it in failures if it.effect == "consequence"]
     later = [it for it in later if not (it.cause and it.cause.incident.fingerprint in others)]
     waiting = [name for it in later if it.part is Part.BYSTANDER for name in it.origins]
-    later = sorted((it for it in later if it.part is not Part.BYSTANDER), key=_place)
+    later = sorted((it for it in later if it.part is not Part.BYSTANDER), key=_launcher_last)
     lines = [f"Then {_consequence(it)} ({_when(it, only_path)})." for it in later[:MAX_FOLLOWING]]
     if left := len(later) - len(lines):
         lines[-1] += f" {counted(left, 'more consequence')} followed."
@@ -94,7 +94,7 @@ def aligned(table: list[list[str]]) -> list[str]:
     return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
 
 
-def _place(failure: Failure) -> tuple[bool, tuple[int, int, int]]:
+def _launcher_last(failure: Failure) -> tuple[bool, tuple[int, int, int]]:
     return failure.part is Part.LAUNCHER, failure.incident.order
 
 

@@ -14,6 +14,9 @@ from tracetool.render.view import FailureView, View
 from tracetool.symbols.shorten import shorten
 
 ROWS = 45
+# The job's story has a line for the failures with these effects.
+IN_STORY = ("consequence", "survived", "earlier")
+MAX_ADVICE, MAX_TESTS = 2, 8
 ROW_STYLES = {"": "", "culprit": "bold red", "evidence": "yellow"}
 HEADLINE_STYLES = {"warning": "bold yellow", "snapshot": "bold"}
 
@@ -46,6 +49,7 @@ def show(view: View, stream: TextIO) -> None:
 
 
 def _fit(view: View, stream: TextIO | None) -> Screen:
+    """The report in the first layout that fits, or else in the last."""
     for layout in LAYOUTS:
         screen = _draw(view, Screen(stream), layout)
         if view.full or len(screen.lines) <= ROWS:
@@ -60,7 +64,7 @@ def _draw(view: View, screen: Screen, layout: Layout) -> Screen:
         screen.paragraph(view.ending, "bold")
     others = view.failures[1:]
     # Consequences and warnings get only a line, and so do failures that are known.
-    causes = [it for it in others if it.failure.effect == "fatal" and not it.incident.known]
+    causes = [it for it in others if it.effect == "fatal" and not it.incident.known]
     detailed = others if view.full else causes[: layout.detailed - 1]
     for at, failure in enumerate(view.failures[:1] + detailed):
         _explanation(failure, screen)
@@ -69,11 +73,8 @@ def _draw(view: View, screen: Screen, layout: Layout) -> Screen:
             _job(view, screen)
         _advice(failure, screen)
         screen.blank()
-    in_story = ("consequence", "survived", "earlier")
-    unlisted = [
-        it for it in others if it.failure.effect not in in_story or it.incident.kind == "warning"
-    ]
-    if rest := [it for it in unlisted if not view.full and it not in detailed]:
+    untold = [it for it in others if it.effect not in IN_STORY or it.incident.kind == "warning"]
+    if rest := [it for it in untold if not view.full and it not in detailed]:
         _list(rest, layout.listed, view.only_path, screen)
     if view.failures:
         screen.blank()
@@ -136,7 +137,7 @@ def _finding(finding: Finding, screen: Screen, tagged: bool) -> None:
         screen.sides((f"Why: {finding.headline}", "bold"), (_tag(finding), "cyan"))
     screen.paragraph(finding.summary)
     if finding.cycle:
-        screen.paragraph(" → ".join([*finding.cycle, finding.cycle[0]]), "yellow", "  ", most=4)
+        screen.paragraph(wording.cycle(finding), "yellow", "  ", most=4)
 
 
 def _stack(stack: StackView, screen: Screen, full: bool) -> None:
@@ -151,25 +152,25 @@ def _stack(stack: StackView, screen: Screen, full: bool) -> None:
             screen.add((lead + _in_full(row), style))
             continue
         width = screen.width - len(lead) - (place_width + 2 if place_width else 0)
-        label = _fitted(row, width, screen)
-        place = _last(row.place, place_width, screen)
+        label = _fitted_label(row, width, screen)
+        place = _fitted_place(row.place, place_width, screen)
         screen.add((f"{lead}{label:<{width}}  " if place else lead + label, style), (place, "dim"))
 
 
-def _fitted(row: Row, width: int, screen: Screen) -> str:
+def _fitted_label(row: Row, width: int, screen: Screen) -> str:
     words = screen.plain(row.words)
     if row.function and len(words) > width // 2:
         words = screen.plain(clip(words, width // 2))
     room = width - (len(words) + 2 if words else 0)
     function = screen.plain(shorten(row.function, room)) if row.function else ""
-    if len(function) > room:
+    if len(function) > room:  # In ASCII each ellipsis has grown to three dots.
         function = screen.plain(shorten(row.function, max(2 * room - len(function), 4)))
     label, dots = "  ".join(filter(None, (function, words))), screen.plain("…")
     return label if len(label) <= width else label[: max(width - len(dots), 0)] + dots
 
 
-def _last(place: str, width: int, screen: Screen) -> str:
-    """A file's line number, at its end, is worth more than its start."""
+def _fitted_place(place: str, width: int, screen: Screen) -> str:
+    """The end of a file's name, which has the line, or the start of a list of modules."""
     place, dots = screen.plain(place), screen.plain("…")
     if len(place) <= width:
         return place
@@ -211,8 +212,9 @@ def _excerpt(failure: FailureView, screen: Screen) -> None:
 
 def _advice(failure: FailureView, screen: Screen) -> None:
     findings = failure.findings
-    for finding in findings if failure.full else findings[:2]:
+    for finding in findings if failure.full else findings[:MAX_ADVICE]:
         is_possible = finding.confidence == "possible"
+        # A command that prints the locks' owners turns `likely` into proof.
         if finding.confirm and (is_possible or finding.confirm.startswith("print")):
             screen.paragraph(f"Confirm: `tracetool attach PID`, or in gdb: {finding.confirm}")
         screen.paragraph(f"{'If so' if is_possible else 'Fix'}: {finding.advice}", "green")
@@ -229,12 +231,12 @@ def _list(failures: list[FailureView], most: int, only_path: str | None, screen:
         incident = failure.incident
         tags = ["known"] * incident.known + [it.rule for it in incident.findings[:1]]
         tags += ["warning"] * (incident.kind == "warning")
-        screen.paragraph(wording.title(failure).removeprefix("[known] "), indent="  ", most=1)
-        seen = failure.seen.replace(f"{only_path}:", "line ", 1) if only_path else failure.seen
+        screen.paragraph(wording.name(failure), indent="  ", most=1)
+        seen = f"line {failure.seen_in_log}" if only_path else failure.seen
         where = " · ".join([*tags, seen, incident.fingerprint])
         screen.paragraph(where, "dim", "    ", most=2)
     if rest := failures[most:]:
-        tests = listed((it.incident.test for it in rest if it.incident.test), 8)
+        tests = listed((it.incident.test for it in rest if it.incident.test), MAX_TESTS)
         screen.paragraph(
             f"and {counted(len(rest), 'other')}{tests and f': {tests}'}", indent="  ", most=2
         )

@@ -20,12 +20,14 @@ MAX_LINES = 16
 BOX_WIDTH, BOX_HEIGHT, GAP, PITCH, LANE = 250, 48, 86, 92, 14
 
 
-class Wait(Struct):
+class Node(Struct):
+    """One line of the picture: a thread, or several alike, and what it waits for."""
+
     who: str
     where: str
     # Nothing, if it is not blocked.
     wants: str = ""
-    holder: "Wait | None" = None
+    holder: "Node | None" = None
     relation: str = ""
     is_proven: bool = False
     is_involved: bool = False
@@ -38,7 +40,7 @@ class Wait(Struct):
 
 
 class Picture(Struct):
-    waits: list[Wait]
+    waits: list[Node]
     # The left edges of the threads, of what they want, and of the queues.
     columns: list[int]
     width: int
@@ -85,20 +87,20 @@ def _holder(dump: Dump, waiter: Thread) -> tuple[Thread, bool] | None:
     return (best.pop(), strongest == PROVEN) if len(best) == 1 else None
 
 
-def _wait(threads: list[Thread], is_involved: bool = False) -> Wait:
+def _wait(threads: list[Thread], is_involved: bool = False) -> Node:
     first = threads[0]
     who = threads_in_words(it.stack.thread for it in threads)
     who += f' "{first.stack.label}"' if first.stack.label and len(threads) == 1 else ""
     if not first.is_blocked:
-        return Wait(who, f"{first.doing} in {first.where}", is_involved=is_involved)
+        return Node(who, f"{first.doing} in {first.where}", is_involved=is_involved)
     places = {it.where for it in threads}
     where = first.where if len(places) == 1 else f"in {len(places):,} functions"
-    return Wait(who, where, wanted(first), is_involved=is_involved)
+    return Node(who, where, wanted(first), is_involved=is_involved)
 
 
 def _add_victims(
     dump: Dump,
-    waits: dict[Thread, Wait],
+    waits: dict[Thread, Node],
     core: set[Thread],
     holders: dict[Thread, tuple[Thread, bool]],
 ) -> int:
@@ -128,7 +130,7 @@ def _lock(thread: Thread) -> int | str | None:
     return thread.lock if thread.state in LOCKS else None
 
 
-def _lay_out(waits: list[Wait], left_out: str) -> Picture:
+def _lay_out(waits: list[Node], left_out: str) -> Picture:
     """An arrow drops into the next line, or else goes round by its holder's lane on the left."""
     for at, wait in enumerate(waits):
         wait.y = 2 + at * PITCH

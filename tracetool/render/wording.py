@@ -22,16 +22,20 @@ def level(failure: FailureView) -> Level:
 
 
 def status(failure: FailureView) -> str:
-    incident, effect = failure.incident, failure.failure.effect
+    incident, effect = failure.incident, failure.effect
     if incident.known:
         return "known"
     return effect if effect in ("consequence", "earlier") else incident.kind
 
 
 def title(failure: FailureView) -> str:
+    return "[known] " * failure.incident.known + name(failure)
+
+
+def name(failure: FailureView) -> str:
+    """Its title, after the test that it failed."""
     incident = failure.incident
-    test = f"{incident.test}: " if incident.test else ""
-    return f"{'[known] ' if incident.known else ''}{test}{incident.title}"
+    return f"{incident.test}: {incident.title}" if incident.test else incident.title
 
 
 def tally(view: View) -> str:
