@@ -21,17 +21,23 @@ def guess_cycle(waits: Waits) -> Cycle | None:
     if len(locked) > 1 and (len(locks) > 1 or None in locks):
         return _among_lock_waiters(waits, locked)
     for joiner in [it for it in waiters if it.state in (*RESULTS, "unknown")][:MAX_CANDIDATES]:
-        known = [it.thread for it in waits.holds(joiner) if it.strength == PROVEN]
-        target = next((it for it in locked if it in known or not known), None)
+        target = next((it for it in locked if _may_join(waits, joiner, it)), None)
         if target and (joiner.state != "unknown" or waits.is_at_a_standstill):
             return _with_joiner(waits, joiner, target)
     return None
 
 
+def _may_join(waits: Waits, joiner: Thread, target: Thread) -> bool:
+    if known := [it.thread for it in waits.holds(joiner) if it.strength == PROVEN]:
+        return target in known
+    # Where both ids are printed, it joins a thread that the dump lacks.
+    return not (joiner.joined_pthread and target.stack.pthread)
+
+
 def _among_lock_waiters(waits: Waits, locked: list[Thread]) -> Cycle | None:
     """Threads that may wait for different locks are taken to hold each other's."""
     places = {(it.lock, it.frame and identity(it.frame)) for it in locked}
-    if len(places) == 1 and (waits.working or _has_likelier_holder(waits)):
+    if len(places) == 1 and (waits.working or has_likelier_holder(waits)):
         return None
     members = _least_like_victims(waits, locked)
     if _share_a_name(members) and len(places) > 1:
@@ -53,7 +59,7 @@ def _with_joiner(waits: Waits, joiner: Thread, target: Thread) -> Cycle | None:
     if may_be_main and target.state == "rwlock" and not waits.working:
         return _on_itself(target)
     is_any_reading = any(it.frame and it.state == "input" for it in waits.threads)
-    if _has_likelier_holder(waits) or (may_be_main and is_any_reading):
+    if has_likelier_holder(waits) or (may_be_main and is_any_reading):
         return None
     is_likely = joiner.state in RESULTS and not may_be_main and not _has_other_holders(waits)
     holds = [Hold(target, GUESSED), Hold(joiner, GUESSED)]
@@ -64,7 +70,7 @@ def _on_itself(thread: Thread) -> Cycle:
     return Cycle([thread], [Hold(thread, GUESSED)], "possible")
 
 
-def _has_likelier_holder(waits: Waits) -> bool:
+def has_likelier_holder(waits: Waits) -> bool:
     """A thread amid a read or a sleep holds a lock more often than a blocked one."""
     others = (it for it in waits.threads if it.frame and not it.is_blocked)
     return any(not is_at_rest(it) and it.state != "running" for it in others)

@@ -13,7 +13,7 @@ from tracetool.symbols.shorten import clip_middle
 RULES: list[Rule[list[Incident]]] = []
 # With one of these, a parent may only be waiting for its children.
 PASSIVE = ("external-wait", "no-waker")
-VERBS = {"input": "read", "output": "write", "file": "lock", "child": "reap"}
+VERBS = {"input": "read", "output": "write", "file": "lock"}
 ADVICE = {
     "output": "Read the child's output, or take its result from the queue, before waiting for it "
     "to exit. Python's communicate() does both.",
@@ -213,9 +213,10 @@ def _describe_cycle(finding: Finding, dumps: list[Incident]) -> None:
         assert end.outside
         at = f" ({place(end.frame)})" if end.frame and end.frame.line else ""
         what = clip_middle(end.outside.what, 60)
-        wait = "for its child to exit" if end.state == "child" else f"to {VERBS[end.state]} {what}"
+        is_reaping = end.outside.wait == "child"
+        wait = "for its child to exit" if is_reaping else f"to {VERBS[end.outside.wait]} {what}"
         waits.append(f"process {_pid(incident)} waits {wait} in {end.where}{at}")
-        finding.cycle += [f"process {_pid(incident)}", "exit" if end.state == "child" else what]
+        finding.cycle += [f"process {_pid(incident)}", "exit" if is_reaping else what]
     why = "No other process can end these waits." if dumps[1:] else "Only it has the other end."
     finding.summary = clip(f"{listed(waits, 3)}. {why}", MAX_SUMMARY)
     others = [it for dump in dumps for it in dump.dump.threads if it is not _end(dump)]

@@ -1,6 +1,7 @@
 """The general deadlocks: what a cycle of waits is called when nothing more specific fits."""
 
 from tracetool.analysis.hang.cycles import Cycle
+from tracetool.analysis.hang.elimination import has_likelier_holder
 from tracetool.analysis.hang.ends import is_at_rest
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.threads import LOCKS, LOCKS_AND_GIL, SIGNALS, Thread, in_words
@@ -94,7 +95,7 @@ def _lone_waiter(dump: Dump) -> Finding | None:
         return None  # Other processes share the lock.
     if dump.is_alone:
         why = "and is alone: it took the lock itself, a fork left it taken, or it is shared"
-    elif dump.is_at_a_standstill:
+    elif dump.is_at_a_standstill and not has_likelier_holder(dump):
         why = "and no other thread is at work: it holds the lock, or someone never released it"
     else:
         return None

@@ -54,7 +54,8 @@ def _blocked_exit(dump: Dump, thread: Thread, start: int, confidence: Confidence
         subject = f"destroying the {clip(destroyed, CLASS_WIDTH)}"
     else:
         subject = "running " + ("an exit handler" if handler is None else called(frames[handler]))
-    own = [at for at, it in enumerate(frames[:handler]) if "system" not in it.roles and it.name]
+    callees = frames[: handler or 0]
+    own = [at for at, it in enumerate(callees) if "system" not in it.roles and it.name]
     blocked = f", and its call of {called(frames[own[-1]])}" if own else ", which"
     deeper = f" in {thread.where}" if own[1:] else ""
     behind, others = blockers_in_words(dump, thread, _partners(dump, thread))
