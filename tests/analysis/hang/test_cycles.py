@@ -1,0 +1,226 @@
+"""Which threads make a cycle, and how sure that is."""
+
+from dumps import (
+    CONDITION,
+    JOIN,
+    MUTEX,
+    POLL,
+    READ,
+    SEMAPHORE,
+    SLEEP,
+    A,
+    B,
+    C,
+    cases,
+    crossing,
+    dump,
+    joining,
+    locking,
+    main,
+    method,
+    owner,
+    summary,
+    verdict,
+    worker,
+)
+
+IDLE = worker(POLL, "serve")
+BUSY = worker("crunch", "work")
+READING = worker(READ, "fetch", "refresh", "work")
+
+
+def by_class(wanted, *outer):
+    """The program has names but no debug information, so only its locks have addresses."""
+    return worker(locking(wanted), "Cell::take ()", "Cell::give ()", *outer)
+
+
+def at(lock, *callers):
+    return worker(locking(lock) if lock else MUTEX, *callers)
+
+
+def line(number, function="swap"):
+    return f"{function} () at app.cc:{number}"
+
+
+STOPPING = main(JOIN, method("Feed::stop", A))
+FEEDING = at(A + 8, method("Feed::push", A), "work")
+
+
+@cases(
+    {
+        "two cycles are one finding": (
+            dump(crossing(A, B), crossing(B, A), crossing(C, C + 0x9000), crossing(C + 0x9000, C)),
+            "likely lock-cycle 1 2 3 4",
+        ),
+        "two deadlocks are two findings": (
+            dump(
+                crossing(A, B),
+                crossing(B, A),
+                at(C + 8, method("Log::add", C), method("Log::add", C)),
+            ),
+            "likely lock-cycle 1 2; likely self-lock 3",
+        ),
+        "a holder that runs clears the cycle": (
+            dump(crossing(A, B), crossing(B, A), worker("mix", method("Cell::give", A))),
+            "possible blocked-holder 2 3",
+        ),
+        "a class does not tell equal threads apart": (
+            dump(by_class(A), by_class(B), by_class(C), by_class(A), at(C + 64, "report")),
+            "likely lock-cycle 1 2 3",
+        ),
+        "a thread that only stands at a lock is a victim": (
+            dump(
+                at(B + 8, method("Cell::peek", B), "report"),
+                at(A + 8, method("Cell::peek", A), "audit"),
+                crossing(A, B),
+                crossing(B, A),
+            ),
+            "likely lock-cycle 3 4",
+        ),
+        "two locks of one object cross": (
+            dump(at(A + 8, method("Cell::put", A)), at(A + 64, method("Cell::get", A)), BUSY),
+            "likely lock-cycle 1 2",
+        ),
+        "a victim at the same lock is not said to hold it itself": (
+            dump(
+                crossing(A, B),
+                crossing(B, A),
+                at(A + 8, method("Cell::take", A), "sum (cell=0x55550000a000) at app.cc:3"),
+            ),
+            "likely lock-cycle 1 2",
+        ),
+        "a joiner inside the object": (dump(STOPPING, FEEDING), "likely join-deadlock 1 2"),
+        "a wait for a signal only suggests whom it waits for": (
+            dump(main(SEMAPHORE, method("Feed::stop", A)), FEEDING, BUSY),
+            "possible join-deadlock 1 2",
+        ),
+        "a wait on another object's condition keeps the lock": (
+            dump(
+                FEEDING, worker(CONDITION, method("Gate::pass", B), method("Feed::fill", A)), BUSY
+            ),
+            "possible join-deadlock 1 2",
+        ),
+        "nobody joins the main thread": (
+            dump(FEEDING, worker(JOIN, method("Feed::stop", A)), main(SLEEP, "Feed::tick ()"))
+            + owner(1, 2),
+            "possible join-deadlock 1 2",
+        ),
+        "a joiner whose thread is not in the dump": (
+            dump(main(joining(9), method("Feed::stop", A)), FEEDING),
+            "possible blocked-holder 1 2",
+        ),
+        "a method that is entered again": (
+            dump(at(A + 8, method("Log::add", A), "notify", method("Log::add", A)), BUSY),
+            "likely self-lock 1",
+        ),
+        "a method that another of its object calls": (
+            dump(at(A + 8, method("Log::add", A), method("Log::rotate", A)), BUSY),
+            "likely self-lock 1",
+        ),
+        "a method that is only called straight from its class": (
+            dump(at(None, "Log::add ()", "Log::rotate ()"), BUSY),
+            "possible self-lock 1",
+        ),
+        "a function that is only handed the lock": (
+            dump(at(A, "add", f"rotate (log={A:#x}) at app.cc:3"), BUSY),
+            "possible self-lock 1",
+        ),
+    }
+)
+def test_a_cycle_with_evidence(text, expected):
+    assert verdict(text) == expected
+
+
+@cases(
+    {
+        "two locks and nobody else": (dump(at(A, "save"), at(B, "load")), "likely lock-cycle 1 2"),
+        "as many threads run as there are locks": (
+            dump(at(A, "save"), at(B, "load"), BUSY, BUSY),
+            "possible blocked-holder 1 3",
+        ),
+        "a crowd in one place, and a thread that reads": (
+            dump(at(None, "save"), at(None, "save"), READING),
+            "possible blocked-holder 1 2 3",
+        ),
+        "those at a function's first lock are victims": (
+            dump(at(A, line(4)), at(A, line(5), "left"), at(B, line(5), "right")),
+            "likely lock-cycle 2 3",
+        ),
+        "a crowd with one stack are victims": (
+            dump(at(A, "poll_jobs"), at(A, "poll_jobs"), at(A, "save"), at(B, "load")),
+            "likely lock-cycle 3 4",
+        ),
+        "two methods of one class may want one lock": (
+            dump(at(None, "Log::add ()"), at(None, "Log::rotate ()")),
+            "possible lock-cycle 1 2",
+        ),
+        "a function that joins": (
+            dump(main(JOIN, "shut_down"), at(A, "save")),
+            "likely join-deadlock 1 2",
+        ),
+        "main seldom joins with a lock held": (
+            dump(main(JOIN), at(A, "save")),
+            "possible join-deadlock 1 2",
+        ),
+        "a thread that reads is a likelier holder than a joiner": (
+            dump(main(JOIN, "shut_down"), at(A, "save"), READING),
+            "possible blocked-holder 2 3",
+        ),
+        "the thread that is joined is the one in the cycle": (
+            dump(main(joining(3), "shut_down"), at(A, "report"), at(A, "save")),
+            "likely join-deadlock 1 3",
+        ),
+        "a joiner of a thread that wants no lock": (
+            dump(main(joining(3), "shut_down"), at(A, "save"), IDLE),
+            "possible self-lock 2",
+        ),
+        "the holder that the addresses show is reading": (
+            dump(FEEDING, at(B, "load"), worker(READ, method("Feed::fill", A))),
+            "possible blocked-holder 1 3",
+        ),
+    }
+)
+def test_a_cycle_by_elimination(text, expected):
+    assert verdict(text) == expected
+
+
+@cases(
+    {
+        "two with addresses": (
+            dump(at(A, "save"), at(B, "load")),
+            f"wants mutex {A:#x}, apparently held by thread 2",
+        ),
+        "two without": (
+            dump(at(None, "save"), at(None, "load")),
+            "does not show which thread holds which",
+        ),
+        "equal threads": (
+            dump(by_class(A), by_class(B), by_class(C)),
+            "does not show which thread holds which",
+        ),
+        "a second cycle": (
+            dump(crossing(A, B), crossing(B, A), crossing(C, C + 0x9000), crossing(C + 0x9000, C)),
+            "So do threads 3-4.",
+        ),
+        "a thread's own lock": (
+            dump(at(A + 8, method("Log::add", A), method("Log::rotate", A))),
+            "appears to hold since Log::rotate",
+        ),
+        "its own lock, as read": (dump(at(A + 8, "save")) + owner(1, 1), "which it holds itself"),
+        "a joiner that is seen to hold it": (
+            dump(STOPPING, FEEDING),
+            "apparently held by thread 1.",
+        ),
+        "a joiner that is guessed to": (
+            dump(main(JOIN), at(A, "save")),
+            "(or else by thread 2 itself)",
+        ),
+        "a lone waiter": (dump(main(locking(A), "save")), "and is alone"),
+        "a waiter among idle threads": (
+            dump(main(locking(A), "save"), IDLE),
+            "no other thread is at work",
+        ),
+    }
+)
+def test_the_summary_says_who_holds_what(text, expected):
+    assert expected in summary(text)

@@ -1,0 +1,124 @@
+"""Several stacks or samples of one thread."""
+
+import pytest
+from dumps import (
+    CONDITION,
+    READ,
+    SLEEP,
+    TIME_LIMIT,
+    A,
+    B,
+    backtrace,
+    cases,
+    crossing,
+    dump,
+    libc,
+    locking,
+    main,
+    owner,
+    stack,
+    summary,
+    verdict,
+    worker,
+)
+from reading import incident_of, rules
+
+SAVING = worker(locking(A + 8), "save", "work")
+ALONE = main(locking(A), "save")
+HOLDING = worker(READ, "fetch", "work")
+
+
+def watched(wakes=0, size=0, percent=0, lwp=101):
+    return (
+        "tracetool: process 101 was watched for 0.5 s\n"
+        f"tracetool: LWP {lwp} ran for {percent}% of that time, woke {wakes} times "
+        f"and read or wrote {size} bytes\n"
+    )
+
+
+def samples(*dumps):
+    return "".join(f"Attaching to process 101\n{it}" for it in dumps)
+
+
+@cases(
+    {
+        "a read that got nothing": (
+            dump(main(READ, "fetch")) + watched(),
+            "likely external-wait 1",
+        ),
+        "a read that got bytes": (
+            dump(main(READ, "fetch")) + watched(size=90) + TIME_LIMIT,
+            "likely still-working 1",
+        ),
+        "a wait that was woken": (
+            dump(main(CONDITION, "await_reply", "call")) + watched(wakes=7),
+            "",
+        ),
+        "a sleep wakes itself": (
+            dump(main(SLEEP, "retry", "call")) + watched(wakes=7),
+            "likely external-wait 1",
+        ),
+        "a lock that was got in between": (dump(SAVING, HOLDING) + watched(wakes=7), ""),
+        "a lock that was not": (
+            dump(SAVING, HOLDING) + owner(1, 2) + watched(),
+            "likely blocked-holder 1 2",
+        ),
+        "a cycle whose thread goes on": (
+            dump(crossing(A, B), crossing(B, A)) + watched(wakes=7),
+            "possible blocked-holder 1 2",
+        ),
+        "a wait whose frames do not show it": (
+            dump(main("?? ()", "fetch")) + "tracetool: LWP 101 waits to read pipe 77\n",
+            "possible external-wait 1",
+        ),
+        "a loop in one function": (
+            samples(dump(main("mix", "crunch")), dump(main(libc("memcpy"), "mix", "crunch"))),
+            "likely busy-loop 1",
+        ),
+        "the same function under another call": (
+            samples(dump(main("mix", "crunch")), dump(main("mix", "finish"))),
+            "",
+        ),
+        "a waiter at another lock": (
+            samples(dump(main(locking(A), "save")), dump(main(locking(B), "save"))),
+            "",
+        ),
+        "a sample with no frame of the program": (
+            samples(dump(stack(READ, libc("__libc_start_main"))), dump(main(READ, "fetch"))),
+            "likely external-wait 1",
+        ),
+        "a plain bt after all threads": (
+            f"(gdb) thread apply all bt\n{dump(ALONE)}(gdb) bt\n{backtrace(ALONE)}",
+            "possible self-lock 1",
+        ),
+        "a later stack that is cut short": (
+            dump(crossing(A, B), crossing(B, A)) + dump(locking(A + 8)),
+            "likely lock-cycle 1 2",
+        ),
+    }
+)
+def test_whether_a_thread_has_moved(text, expected):
+    assert verdict(text) == expected
+
+
+@cases(
+    {
+        "bytes": (dump(main(READ, "fetch")) + watched(size=90), "read or wrote 90 bytes in 0.5 s"),
+        "wake-ups": (dump(main(READ, "fetch")) + watched(wakes=7), "was woken 7 times in 0.5 s"),
+        "places": (samples(dump(main("mix")), dump(main("finish"))), "moved between the samples"),
+        "the processor": (dump(main("mix")) + watched(percent=99), "It used 99% of a processor"),
+    }
+)
+def test_at_a_time_limit_the_summary_says_what_changed(text, expected):
+    assert expected in summary(text + TIME_LIMIT)
+
+
+@pytest.mark.xfail(reason="The first sample's finding still leads the report.", strict=True)
+def test_a_second_sample_that_shows_progress_withdraws_the_suspicion_of_the_first():
+    text = samples(dump(main(locking(A), "save")), dump(main(locking(B), "save")))
+    assert rules(incident_of(text)) == []
+
+
+def test_a_thread_that_only_computes_in_another_place_may_be_in_an_endless_loop():
+    text = samples(*(dump(main(it)) + watched(percent=99) for it in ("mix", "finish")))
+    assert verdict(text + TIME_LIMIT) == "possible still-working 1"
