@@ -9,6 +9,8 @@ from reading import LOGS, fixture, primary
 import tracetool
 from tracetool import formats
 from tracetool.logs import files, literals, scan
+from tracetool.logs.prefixes import PREFIXES
+from tracetool.logs.shapes import Index
 
 SMALL = [it for it in sorted(LOGS.glob("*/*.log")) if it.stat().st_size < 12_000]
 NAMES = [f"{it.parent.name}/{it.stem}" for it in SMALL]
@@ -115,7 +117,19 @@ def test_ranks_that_print_in_step_all_keep_their_error(ranks, monkeypatch):
 @pytest.mark.parametrize("plain_work", [0, 10**9])
 def test_literals_are_found_alike_with_and_without_the_scanner(plain_work, monkeypatch):
     monkeypatch.setattr(literals, "PLAIN_WORK", plain_work)
-    index = literals.Literals(["a.c", "", "\xe5\xad", "(gdb)", "gdb", "a.c"])
-    assert index.positions_in("") == [1]
-    assert index.positions_in("abc gdb\0 gdb") == [1, 4]
-    assert index.positions_in("(gdb) \xe5\xad\xa6 a.c") == [0, 1, 2, 3, 4, 5]
+    index = literals.Literals(
+        [("a.cc", r"a\.cc:\d"), ("", r"\d(?=:)"), ("gef\xe2", "gef➤"), ("gdb", r"(?<=\()gdb")]
+    )
+    assert index.positions_in("") == []
+    assert index.positions_in("abcc gdb\0 gdb 0: a.cc") == [0, 1]
+    assert index.positions_in("(gdb) gef\xe2\x9e 0") == [2, 3]
+
+
+def test_every_line_has_the_same_candidates_with_and_without_the_scanner(monkeypatch):
+    lines = {line for it in NAMES for line in fixture(it).splitlines()}
+    for shapes in (formats.GRAMMAR.shapes, PREFIXES):
+        found = []
+        for plain_work in (0, 10**15):
+            monkeypatch.setattr(literals, "PLAIN_WORK", plain_work)
+            found.append(list(map(Index(shapes).candidates, lines)))
+        assert found[0] == found[1]

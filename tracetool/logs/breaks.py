@@ -102,7 +102,7 @@ def _pieces(line: Line, recogniser: Recogniser) -> list[Line]:
 
 
 def _flattened(line: Line, recogniser: Recogniser) -> list[Line]:
-    cuts = _flattened_starts(line, recogniser.grammar)
+    cuts = line.may_hold_starts and _flattened_starts(line, recogniser.grammar)
     return _cut(line, cuts, recogniser) if cuts else []
 
 
@@ -130,7 +130,7 @@ def _glued_starts(text: str) -> list[int]:
 
 def _flattened_starts(line: Line, grammar: Grammar) -> list[int]:
     text = line.text
-    starts = grammar.starts(text)
+    starts = list(grammar.starts(text))
     if not starts or (len(starts) == 1 and line.is_frame and line.is_whole):
         return []
     first, last = len(text) - len(text.lstrip(" \t*")), len(text.rstrip())

@@ -44,6 +44,8 @@ class Line(Struct, gc=False, eq=False):
     is_marked: bool = False
     shape: Shape | None = None
     match: Match | None = None
+    # It has the cue of a frame or a heading, which may stand anywhere in it.
+    may_hold_starts: bool = True
     # Its middle was dropped, for it was over the limit.
     is_cut: bool = False
     # A reader has it.

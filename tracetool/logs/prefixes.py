@@ -5,6 +5,8 @@ from typing import get_args
 from tracetool.logs.lines import Entry, Label, LabelKind, Line, level_of
 from tracetool.logs.shapes import Grammar, Index, Match, Role, Shape
 
+Shapes = tuple[Shape, ...]
+
 MAX_STACKED = 12
 PREFIX_COLUMNS = 160
 LABEL_KINDS = frozenset(get_args(LabelKind))
@@ -157,19 +159,24 @@ class Recogniser:
     def recognise(self, line: Line) -> None:
         line.shape = line.match = None
         shapes = self.grammar.candidates(line.text)
-        prefixes = INDEX.candidates(line.text[:PREFIX_COLUMNS])
-        for _ in range(MAX_STACKED):
-            text = line.text
-            prefix = next(filter(None, (it.start.match(text) for it in prefixes)), None)
-            if not prefix or self._is_frame_number(line, prefix, shapes):
-                break
-            _take(line, prefix)
+        line.may_hold_starts = not self.grammar.starting.isdisjoint(shapes)
+        if prefixes := INDEX.candidates(line.text[:PREFIX_COLUMNS]):
+            self._take_prefixes(line, prefixes, shapes)
         for shape in shapes:
             if match := shape.match(line.text.rstrip(), line.prefix):
                 line.shape, line.match = shape, match
                 return
 
-    def _is_frame_number(self, line: Line, prefix: Match, shapes: tuple[Shape, ...]) -> bool:
+    def _take_prefixes(self, line: Line, prefixes: Shapes, shapes: Shapes) -> None:
+        for _ in range(MAX_STACKED):
+            for candidate in prefixes:
+                if prefix := candidate.start.match(line.text):
+                    break
+            if not prefix or self._is_frame_number(line, prefix, shapes):
+                return
+            _take(line, prefix)
+
+    def _is_frame_number(self, line: Line, prefix: Match, shapes: Shapes) -> bool:
         """`3: ` numbers a frame of Rust, Node or Ceph, or else a task of srun or a test."""
         if prefix.lastgroup != "number":
             return False

@@ -89,7 +89,7 @@ def _text_key(records: list[Record], grammar: Grammar) -> str:
     for _, fields in records[:PROBED_RECORDS] + records[PROBED_RECORDS:][-PROBED_RECORDS:]:
         for key, value in fields.items():
             if isinstance(value, str) and "\n" not in value.strip():
-                recognised[key] += " " in value and bool(grammar.starts(value))
+                recognised[key] += " " in value and any(grammar.starts(value))
             if isinstance(value, str):
                 words[key] += value.count(" ")
     return max(words, key=lambda it: (recognised[it], it in TEXT_KEYS, words[it]), default="")

@@ -30,7 +30,11 @@ class RepeatedPrefixes:
 
     def strip(self, lines: list[Line]) -> None:
         """Learn from the lines where a frame or heading stands behind something, then strip."""
-        columns = {at: column for at, it in enumerate(lines) if (column := self._column(it))}
+        columns = {
+            at: column
+            for at, line in enumerate(lines)
+            if line.may_hold_starts and (column := self._column(line))
+        }
         tried: set[tuple[str, int]] = set()
         for position, column in columns.items():
             if len(self.learned) >= MAX_PREFIXES or len(tried) > MAX_TRIES:
@@ -55,7 +59,7 @@ class RepeatedPrefixes:
         if line.shape and not line.shape.is_aside:
             return 0
         starts = self.recogniser.grammar.starts(line.text[: MAX_LENGTH * 5], loose=True)
-        column = starts[0][1].start() if starts else 0
+        column = next((match.start() for _, match in starts), 0)
         return column if column <= MAX_LENGTH and line.text[:column].strip(" \t*") else 0
 
     def _is_explained(self, text: str, length: int) -> bool:

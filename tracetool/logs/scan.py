@@ -6,7 +6,7 @@ from itertools import count, islice
 
 from tracetool import limits
 from tracetool.logs.lines import Line
-from tracetool.logs.shapes import Grammar
+from tracetool.logs.shapes import MAX_PROBED, Grammar
 from tracetool.model import Note
 
 # Up to here, reading every line is quicker than loading the scanner.
@@ -90,7 +90,7 @@ class Scan:
         return end
 
     def _holds_a_start(self, line: bytes) -> bool:
-        return bool(self.grammar.starts(line[:1000].decode(errors="replace")))
+        return any(self.grammar.starts(line[:MAX_PROBED].decode(errors="replace")))
 
     def _pass_over_noise(self) -> None:
         """Drop all up to the lead of the next line with a cue, or up to the log's last lines."""

@@ -13,7 +13,8 @@ from tracetool.logs.shapes import Grammar
 class Scanner:
     def __init__(self, cues: list[str]) -> None:
         self.database = hyperscan.Database()
-        self.database.compile([cue.encode() for cue in cues], ids=list(range(len(cues))))
+        patterns, ids = [cue.encode() for cue in cues], list(range(len(cues)))
+        self.database.compile(patterns, ids, flags=hyperscan.HS_FLAG_MULTILINE)
         self.colour = re.compile(COLOUR.encode())
 
     def lines_before_cue(self, block: bytes) -> int | None:

@@ -1,7 +1,7 @@
 """A kind of line, declared once. What is scanned for and where a line may begin follow from it."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property, lru_cache
 
@@ -22,8 +22,8 @@ WILDCARD = re.compile(
 ALTERNATIVE = re.compile(rf"(?:{GROUP}|{CLASS}|\\.|[^|])+")
 ZEROED = bytes.maketrans(b"123456789", b"000000000")
 MAX_REMEMBERED_BYTES = MAX_PROBED = 1_000
-# A cue's plain text of up to this length is in too many lines, so its whole pattern is tried.
-SURE_LENGTH, RARE_LENGTH = 3, 9
+# A cue's plain text of more than this length is so rare that the scan looks for nothing else.
+RARE_LENGTH = 9
 
 
 class Role(Enum):
@@ -103,7 +103,10 @@ class Shape:
 
     def may_begin(self, text: str) -> bool:
         """Whether a text that has the shape's start passes its other tests."""
-        return bool((not self.cue or self.cue.search(text)) and self.accepts(text))
+        return self.has_cue(text) and bool(self.accepts(text))
+
+    def has_cue(self, text: str) -> bool:
+        return not self.cue or bool(self.cue.search(text))
 
     def whole(self, text: str) -> Match | None:
         match = self.pattern.match(text)
@@ -114,20 +117,19 @@ class Index:
     """Tells which of many shapes a line may have, without compiling their patterns."""
 
     def __init__(self, shapes: Iterable[Shape]) -> None:
-        self.cues = [(_literal(cue), cue, shape) for shape in shapes for cue in shape.cues()]
+        cues = [(cue, shape) for shape in shapes for cue in shape.cues()]
+        self._shapes = [shape for _, shape in cues]
+        self._literals = Literals([(_literal(cue), cue) for cue, _ in cues])
         # Most lines of a log differ from an earlier one only in their numbers.
         self._remembered = lru_cache(maxsize=4096)(self._look_up)
-        self._literals = Literals([literal for literal, _, _ in self.cues])
 
     def candidates(self, text: str) -> tuple[Shape, ...]:
         key = text.encode(errors="replace").translate(ZEROED)
         return self._remembered(key) if len(key) < MAX_REMEMBERED_BYTES else self._look_up(key)
 
     def _look_up(self, key: bytes) -> tuple[Shape, ...]:
-        text = key.decode("latin-1")
-        found = [self.cues[at] for at in self._literals.positions_in(text)]
-        shapes = (it for literal, cue, it in found if literal[SURE_LENGTH:] or re.search(cue, text))
-        return tuple(dict.fromkeys(shapes))
+        positions = self._literals.positions_in(key.decode("latin-1"))
+        return tuple({self._shapes[at]: None for at in positions})
 
 
 def literal_of(pattern: str, digit: str = "\0") -> str:
@@ -150,6 +152,8 @@ class Grammar:
         every = dict.fromkeys(it for shapes in formats for it in shapes)
         self.shapes = [it for it in every if it.role not in asked_for]
         self.candidates = Index(self.shapes).candidates
+        # Those that `starts` can find.
+        self.starting = frozenset(it for it in self.shapes if it.is_distinct or it.is_frame)
 
     @cached_property
     def cues(self) -> list[str]:
@@ -165,22 +169,22 @@ class Grammar:
         records = (it for it in self.candidates(text) if it.role is Role.RECORD)
         return any(it.pattern.match(text) for it in records)
 
-    def starts(self, text: str, loose: bool = False) -> list[tuple[Shape, Match]]:
+    def starts(self, text: str, loose: bool = False) -> Iterator[tuple[Shape, Match]]:
         """Each distinct line that begins somewhere in the text, from left to right."""
         found = [
             (shape, match)
             for shape in self.candidates(text)
-            if shape.is_distinct or (loose and shape.is_frame)
+            if (shape.is_distinct or (loose and shape.is_frame)) and shape.has_cue(text)
             for match in shape.start.finditer(text)
-            if shape.may_begin(text[match.start() : match.start() + MAX_PROBED])
         ]
-        starts, end = [], 0
+        end = 0
         for shape, match in sorted(found, key=lambda it: it[1].start()):
-            # After a quotation mark it is source code that prints the format.
-            if match.start() >= end and not text.endswith(("'", '"', "`"), 0, match.start()):
-                starts.append((shape, match))
-            end = max(end, match.end())
-        return starts
+            start = match.start()
+            if match.end() >= end and shape.may_begin(text[start : start + MAX_PROBED]):
+                # After a quotation mark it is source code that prints the format.
+                if start >= end and not text.endswith(("'", '"', "`"), 0, start):
+                    yield shape, match
+                end = match.end()
 
     def inner_shapes(self, shapes: Iterable[Shape]) -> list[Shape]:
         """The inner lines of the formats that these shapes are from."""
