@@ -45,6 +45,7 @@ def essence(report):
     return [
         (
             incident.kind,
+            incident.error,
             [(stack.format, stack.thread, stack.frames) for stack in incident.stacks],
             incident.culprit,
             rules(incident),

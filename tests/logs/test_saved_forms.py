@@ -125,7 +125,6 @@ FORMS = {
     "json-string": lambda text: json.dumps({"step": 3, "stderr": text, "status": 134}),
     "python-repr": lambda text: f"task failed with {text!r}",
     "br": lambda text: text.replace("\n", "<br>"),
-    "one-line": lambda text: " ".join(text.split()),
     "issue-links": lambda text: re.sub(r"(?m)(^|frame )(#\d+)", r"\1owner/repo\2", text),
     "library-links": lambda text: re.sub(r"lib\w+\.so", r"[\g<0>](http://\g<0>/)", text),
     "docker": lambda text: in_records(text, docker_record),
@@ -150,13 +149,26 @@ def test_prefix(name, prefix):
 @pytest.mark.parametrize("name", SAMPLES)
 @pytest.mark.parametrize("form", FORMS)
 def test_form(name, form):
-    clean = report_of(fixture(name))
-    # Only a message's first line is in the fingerprint, and on one line its end is lost.
-    error = primary(clean).error
-    is_lost = form == "one-line" and error and ("\n" in (error.message or "") or "windows" in name)
-    parts = slice(-1 if is_lost else None)
-    saved = essence(tracetool.analyze(text=FORMS[form](fixture(name))))
-    assert [it[parts] for it in saved] == [it[parts] for it in essence(clean)]
+    same(FORMS[form](fixture(name)), name)
+
+
+@pytest.mark.parametrize("name", SAMPLES)
+def test_one_line(name):
+    clean, saved = report_of(fixture(name)), report_of(" ".join(fixture(name).split()))
+    if error := primary(clean).error:
+        # On one line, nothing shows where a message or its first line ends.
+        assert primary(saved).error.type == error.type
+        first_line = (error.message or "").partition("\n")[0]
+        assert " ".join(first_line.split()) in (primary(saved).error.message or "")
+        primary(saved).error = error
+        if "\n" in (error.message or "") or "windows" in name:
+            primary(saved).fingerprint = primary(clean).fingerprint
+    assert essence(saved) == essence(clean)
+
+
+def test_blank_lines_of_a_double_spaced_log_still_end_its_message():
+    log = fixture("python/chained").rstrip() + "\n\nThe cache was left in place\n"
+    same(log.replace("\n", "\n\n"), "python/chained")
 
 
 @seeded
@@ -172,6 +184,22 @@ def test_stacked_prefixes(name, prefixes):
 @given(st.sampled_from(SAMPLES[:1] + SAMPLES[2:8]), st.integers(60, 110))
 def test_hard_wrap(name, width):
     same(cut_at(fixture(name), width), name)
+
+
+@pytest.mark.parametrize("width", range(84, 90))
+def test_hard_wrap_of_the_longest_frame_alone(width):
+    name = "hangs/exit_idle_worker.stripped-nolibc"
+    same(cut_at(fixture(name), width), name)
+
+
+def test_output_below_the_longest_frame_is_not_the_rest_of_its_path():
+    stack = """
+        #0  0x0000555555555190 in side () at a.cc:2
+        #1  0x00005555555551a2 in geo::area (s=0x0) at src/geometry/shapes.cc:8
+        42
+        #2  0x00005555555551c4 in main () at a.cc:3
+    """
+    assert primary(report_of(stack)).stacks[0].frames[1].line == 8
 
 
 @seeded

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tracetool import limits
-from tracetool.logs import breaks, marks, mends, records, wraps
+from tracetool.logs import breaks, marks, mends, records, spacing, wraps
 from tracetool.logs.files import Text
 from tracetool.logs.lines import Line
 from tracetool.logs.origins import Origins
@@ -42,6 +42,7 @@ class Cleaner:
         lines = breaks.restore_overwritten(lines, self.grammar)
         unsettled = self.recogniser.recognise_all(lines)
         self.repeated.strip(unsettled)
+        lines = spacing.remove_doubled(lines)
         whole = wraps.join_cut_lines(lines, self.recogniser)
         lines = breaks.restore_lost(whole, unsettled if whole is lines else whole, self.recogniser)
         self.origins.assign(lines)

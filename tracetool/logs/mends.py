@@ -12,14 +12,14 @@ ENTITY = regex(f"&({'|'.join(ENTITIES)});")
 # A frame that holds one of these is not as its producer printed it.
 MARKUP = regex(r"&(?:lt|gt|quot);|\]\(http|<http|=3D|\w#\d")
 
-# What may have happened to a single line, each after the literals that show it.
+# What may have happened to a single line, each after a text that shows it.
 REWRITES = (
-    (("`\n",), regex(r"^(\s*)`([^`].*)`\s*$"), r"\1\2"),
-    (("“",), regex("[“”]"), '"'),
-    (("‘",), regex("[‘’]"), "'"),
-    (("](http",), regex(r"\[([^\[\]]*)\]\(https?://[^\s()]*\)"), r"\1"),
-    (("<http",), regex(r"<https?://[^\s<>|]*\|([^<>]*)>"), r"\1"),
-    (("/issues/", "/pull/"), regex(r"https?://[\w./-]{1,200}/(?:issues|pull)/(?=\d)"), "#"),
+    ("`", regex(r"^(\s*)`([^`].*)`\s*$"), r"\1\2"),
+    ("“", regex("[“”]"), '"'),
+    ("‘", regex("[‘’]"), "'"),
+    ("](http", regex(r"\[([^\[\]]*)\]\(https?://[^\s()]*\)"), r"\1"),
+    ("<http", regex(r"<https?://[^\s<>|]*\|([^<>]*)>"), r"\1"),
+    ("://", regex(r"https?://[\w./-]{1,200}/(?:issues|pull)/(?=\d)"), "#"),
 )
 LINKED_NUMBER = regex(r"#(?<=\w#)\d")
 REPOSITORY = regex(r"(?<![^\s)])[A-Za-z][\w./-]{0,80}(?=#(?!0\d)\d+(?:[:}]|\s+\S))")
@@ -32,13 +32,13 @@ def mend(lines: list[Line], grammar: Grammar) -> list[Line]:
         lines = _decoded_if_better(lines, _from_mail, grammar)
     if holds(text, "&lt;", "&gt;", "&quot;"):
         lines = _decoded_if_better(lines, _from_page, grammar)
-    rewrites = [it[1:] for it in REWRITES if holds(text, *it[0])]
+    rewrites = [it for it in REWRITES if holds(text, it[0])]
     if LINKED_NUMBER.search(text):
-        rewrites.append((REPOSITORY, ""))
+        rewrites.append(("#", REPOSITORY, ""))
     for line in lines if rewrites else ():
         mended = line.text
-        for pattern, replacement in rewrites:
-            mended = pattern.sub(replacement, mended)
+        for literal, pattern, replacement in rewrites:
+            mended = pattern.sub(replacement, mended) if literal in mended else mended
         if mended != line.text and _recognised(mended, grammar) > _recognised(line.text, grammar):
             line.text = mended
     return lines

@@ -1,13 +1,13 @@
 """Turns the labels that prefixes gave a line into the process that printed it."""
 
 from tracetool.lazy import regex
-from tracetool.logs.lines import Label, Line
+from tracetool.logs.lines import Label, Line, text_of
 from tracetool.logs.shapes import Role
 from tracetool.model import Process
 
 Labels = tuple[Label, ...]
 
-CTEST = regex(r"Test command: |\s*Start +\d+: |Test timeout computed")
+CTEST = regex(r"\n(?:Test command: |[^\S\n]*Start +\d+: |Test timeout computed)")
 # How many lines that are no frames may follow a message's first line and still belong to it.
 MESSAGE_LINES = 15
 MAX_REMEMBERED = 20_000
@@ -27,7 +27,7 @@ class Origins:
     def assign(self, lines: list[Line]) -> None:
         if not self.messages and not any(line.labels for line in lines):
             return
-        if not self.is_ctest and any(CTEST.match(line.text) for line in lines):
+        if not self.is_ctest and CTEST.search("\n" + text_of(lines)):
             self.is_ctest = True
             self.named.clear()
         if len(self.named) > MAX_REMEMBERED:

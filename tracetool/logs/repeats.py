@@ -72,7 +72,7 @@ class RepeatedPrefixes:
         found = [
             (line, match[0], _label(match[0]))
             for line in lines
-            if not line.is_frame and (match := self.pattern.match(line.text))
+            if not _is_known_frame(line) and (match := self.pattern.match(line.text))
         ]
         labels = {label for _, _, label in found}
         # One label tells no processes apart, and one for each line is a counter.
@@ -87,6 +87,11 @@ class RepeatedPrefixes:
             elif label and (names_processes or HOST.fullmatch(prefix)):
                 line.labels += (Label("name", label),)
             self.recogniser.recognise(line)
+
+
+def _is_known_frame(line: Line) -> bool:
+    """A guess at an unknown layout may have taken the prefix for a part of the frame."""
+    return line.is_frame and line.is_foreign
 
 
 def _generalized(match: re.Match[str]) -> str:

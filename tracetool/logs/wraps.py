@@ -52,7 +52,14 @@ def _cut_width(lines: list[Line]) -> int | None:
         return None
     if any(line.is_frame and _width(line) > width for line in lines):
         return None
-    return width if sum(_width(line) == width for line in lines) > 1 else None
+    cuts = [pair for pair in pairwise(lines) if _width(pair[0]) == width]
+    return width if cuts[1:] or _ends_like_another(*cuts[0], lines) else None
+
+
+def _ends_like_another(start: Line, rest: Line, lines: list[Line]) -> bool:
+    """One line alone shows no column, unless its rest completes a path that another frame has."""
+    path = start.text.rpartition(" ")[2] + rest.text
+    return any(line.is_frame and line.text.endswith(f" {path}") for line in lines)
 
 
 def _may_be_rest(line: Line) -> bool:
