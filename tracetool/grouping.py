@@ -21,7 +21,9 @@ from tracetool.report import Kind, Report
 
 # With less to read than either, starting workers costs more than it saves.
 POOL_FILES, POOL_BYTES = 32, 4_000_000
-MAX_BATCH = 32
+# Several batches for each worker keep all of them busy to the end.
+BATCHES_EACH, MAX_BATCH = 8, 32
+TICK_SECONDS = 0.1
 # Only this process can open these.
 STREAMS = ("/dev/fd/", "/dev/stdin", "/proc/self/")
 # A report without its white space: as we write it, or with its keys sorted.
@@ -145,7 +147,7 @@ def _tallies(logs: list[Log], size: int, tick: Callable[[], None]) -> Generator[
     from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, wait
     from multiprocessing import active_children
 
-    step = min(len(logs) // (workers * 8) + 1, MAX_BATCH)
+    step = min(len(logs) // (workers * BATCHES_EACH) + 1, MAX_BATCH)
     batches = [logs[at : at + step] for at in range(0, len(logs), step)]
     done, pool = 0, None
     try:
@@ -155,7 +157,7 @@ def _tallies(logs: list[Log], size: int, tick: Callable[[], None]) -> Generator[
             futures = [pool.submit(_tally_batch, batch) for batch in batches]
             for batch, future in zip(batches, futures, strict=True):
                 tick()
-                while not wait([future], timeout=0.1).done:
+                while not wait([future], timeout=TICK_SECONDS).done:
                     tick()
                 for log, tally in zip(batch, future.result(), strict=True):
                     yield tally or _tally(log, tick)
@@ -186,6 +188,7 @@ def _follow_parent() -> None:
 
 
 def _tally_batch(logs: list[Log]) -> list[Tally | None]:
+    """A worker's share, with None for each log that it leaves to its parent."""
     return [None if it.path == "-" or it.path.startswith(STREAMS) else _tally(it) for it in logs]
 
 
@@ -231,9 +234,9 @@ def _tally_log(text: Text) -> Tally:
     result, tally = analysis.finish(), Tally(files=1)
     for failure in sorted(result.failures, key=lambda it: it.incident.order):
         if not failure.cause:
-            it, count = failure.incident, failure.count
-            seen = Seen(text.name, it.source.first_line, count, None)
-            tally.add(Group(it.fingerprint, it.title, it.kind, count, seen=[seen]))
+            first, count = failure.incident, failure.count
+            seen = Seen(text.name, first.source.first_line, count, None)
+            tally.add(Group(first.fingerprint, first.title, first.kind, count, seen=[seen]))
     tally.add_notes(result.notes)
     return tally
 
@@ -242,11 +245,12 @@ def _tally_report(text: Text) -> Tally:
     report = _decode(b"".join(text.chunks).decode("utf-8-sig", "replace"))
     tally = Tally(files=1)
     tally.add_notes([Note(f"{text.name}: {it}", bool(LOSS.search(it))) for it in report.notes])
-    for it in (it for it in report.incidents if it.cause is None):
-        if not FINGERPRINT.fullmatch(it.fingerprint):
-            raise Unreadable(f"the report is damaged ({it.fingerprint[:40]!r} is no fingerprint)")
-        seen = Seen(it.source.path, it.source.first_line, 1, text.name)
-        tally.add(Group(it.fingerprint, it.title or it.kind, it.kind, 1, seen=[seen]))
+    for incident in (it for it in report.incidents if it.cause is None):
+        fingerprint, kind, source = incident.fingerprint, incident.kind, incident.source
+        if not FINGERPRINT.fullmatch(fingerprint):
+            raise Unreadable(f"the report is damaged ({fingerprint[:40]!r} is no fingerprint)")
+        seen = Seen(source.path, source.first_line, 1, text.name)
+        tally.add(Group(fingerprint, incident.title or kind, kind, 1, seen=[seen]))
     return tally
 
 

@@ -24,10 +24,10 @@ from capturing import (
 
 from tracetool.capture import procfs
 from tracetool.capture.corefile import dump_core
-from tracetool.capture.dump import Dump
+from tracetool.capture.dump import DumpText
 from tracetool.capture.gdb import Gdb
 from tracetool.capture.live import READERS, Dumper, dump_pids
-from tracetool.capture.owners import Futex, Thread, find_waits
+from tracetool.capture.owners import Futex, Task, find_waits
 from tracetool.capture.python_stacks import PyStack
 from tracetool.capture.tool import start_child
 
@@ -36,7 +36,7 @@ OLD_GLIBC = os.environ.get("OLD_GLIBC_SYSROOT")
 
 
 def dump_of(*pids: int) -> str:
-    dump = Dump()
+    dump = DumpText()
     dump_pids(list(pids), dump)
     assert dump.problems == []
     return dump.to_bytes().decode()
@@ -52,9 +52,9 @@ def announced(process: subprocess.Popen[bytes]) -> dict[str, set[tuple[int, str,
     return truth
 
 
-def dump_with(pids: list[int], **options) -> Dump:
+def dump_with(pids: list[int], **options) -> DumpText:
     with closing(Dumper(**options)) as dumper:
-        dumper.dump([procfs.process(pid) for pid in pids], dump := Dump(), watch_seconds=0.05)
+        dumper.dump([procfs.process(pid) for pid in pids], dump := DumpText(), watch_seconds=0.05)
     return dump
 
 
@@ -85,7 +85,7 @@ def test_a_core_gives_the_owners_of_untimed_waits(tmp_path):
         gdb.ask(f"gcore {tmp_path}/core")
         gdb.close()
     (tmp_path / "core").rename(core)
-    dump = Dump()
+    dump = DumpText()
     dump_core(command[0], str(core), dump)
     ((_, _, timed, _),) = truth["note"]
     assert dump.problems == []
@@ -236,8 +236,8 @@ def test_the_owners_of_an_old_glibc(tmp_path):
 
 def test_a_join_that_waits_on_a_state_and_not_on_an_id():
     """As glibc does from 2.43."""
-    joiner = Thread(71, 71, ["pthread_join"], 0x9000, Futex(0x5000 + 1576, 265, 2, 0))
+    joiner = Task(71, 71, ["pthread_join"], 0x9000, Futex(0x5000 + 1576, 265, 2, 0))
     waits = find_waits(
-        [joiner, Thread(72, 72, ["pause"], 0x5000)], lambda _, size: b"\2".ljust(size, b"\0")
+        [joiner, Task(72, 72, ["pause"], 0x5000)], lambda _, size: b"\2".ljust(size, b"\0")
     )
     assert [(it.waiter, it.kind, it.holder) for it in waits] == [(71, "join", 72)]

@@ -14,7 +14,7 @@ from typing import BinaryIO
 from tracetool.capture import procfs
 from tracetool.capture.cgroup import oom_kills
 from tracetool.capture.crashes import Crashes
-from tracetool.capture.dump import Dump, to_bytes
+from tracetool.capture.dump import DumpText, to_bytes
 from tracetool.capture.live import READERS, WATCH_SECONDS, Dumper
 from tracetool.capture.relay import Relay
 from tracetool.capture.signals import ENDING, FORWARDED, handled, interruptible, name_of
@@ -26,6 +26,8 @@ TICK = 0.05
 # How long processes get to end after each of TERM and KILL.
 GRACE = 5.0
 MAX_WATCH_SECONDS = 3.0
+# A longer gap between two ticks means that the job was suspended, which is not the command's doing.
+MAX_STEP = 1.0
 NOT_FOR_MEMORY = ", which the kernel did not send for memory"
 
 STACK_SWITCHES = {
@@ -48,28 +50,28 @@ class Request:
 
 
 @dataclass
-class Outcome:
+class RunResult:
     """Filled as the work goes on, so that an interruption does not lose the status."""
 
     # As a shell would give it.
     status: int = 0
     output: list[tuple[str, BinaryIO]] = field(default_factory=list)
     # The dump at a time limit, and those of crashes, which also stand in the output.
-    dump: Dump = field(default_factory=Dump)
-    crashes: Dump = field(default_factory=Dump)
+    dump: DumpText = field(default_factory=DumpText)
+    crashes: DumpText = field(default_factory=DumpText)
     has_lost_output: bool = False
     # The names of the streams whose middle is missing from `output`.
     shortened: list[str] = field(default_factory=list)
 
 
-def run_command(request: Request, outcome: Outcome, tell: Callable[[str], None]) -> None:
+def run_command(request: Request, result: RunResult, tell: Callable[[str], None]) -> None:
     """`tell` takes one-line messages for the user."""
     modes, kills_before = Modes(), oom_kills()
     received: list[int] = []
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     relays, outputs = _open_relays()
     errors = relays[0].spool
-    crashes = Crashes(errors, outcome.crashes)
+    crashes = Crashes(errors, result.crashes)
     launch = Launch(request.command, _environment(request.stacks), outputs, mask)
     if request.timeout or request.idle or request.catch:
         # Each reader has two tools.
@@ -82,47 +84,56 @@ def run_command(request: Request, outcome: Outcome, tell: Callable[[str], None])
         received.append(number)
         supervisor.forward(number)
 
+    # The signal that killed the command, where that is a crash.
     killer = None
     with contextlib.closing(supervisor), handled(FORWARDED, forward):
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         with contextlib.closing(Dumper(request.symbols, supervisor.start_tool)) as dumper:
-            if reason := _watch(supervisor, relays, request, partial(crashes.catch, dumper)):
-                outcome.status = TIMED_OUT
-                _dump_and_end(supervisor, relays, dumper, outcome.dump, request)
-                outcome.dump.problems.insert(0, f"{reason}; the command was ended")
+            if limit_struck := _wait(supervisor, relays, request, partial(crashes.catch, dumper)):
+                result.status = TIMED_OUT
+                _dump_and_end(supervisor, relays, dumper, result.dump, request)
+                result.dump.problems.insert(0, f"{limit_struck}; the command was ended")
             else:
-                code = _result(supervisor, request.command[0], tell)
-                outcome.status = code if code >= 0 else 128 - code
+                code = _exit_code(supervisor, request.command[0], tell)
+                result.status = code if code >= 0 else 128 - code
                 # Being told to stop, or losing its reader, is no crash.
                 if code < 0 and -code not in (signal.SIGPIPE, *received):
                     killer = -code
 
-    if reason or killer or (received and outcome.status):
+    if limit_struck or killer or (received and result.status):
         modes.restore()
+    # After a limit or a request to stop, a reader that is stuck must not keep us.
+    _finish_relays(relays, GRACE if limit_struck or set(received) & set(ENDING) else None)
+    if not errors.ends_line and (limit_struck or killer):
+        with contextlib.suppress(OSError):
+            os.write(2, b"\n")
+    if not limit_struck:
+        if not received:
+            crashed = supervisor.pid if killer else None
+            crashes.read_core(result.status - 128, crashed, request.symbols)
+        ending = _ending(request.command[0], result.status, killer, kills_before)
+        errors.add_lines(to_bytes(ending))
+    _collect(relays, result, tell)
+
+
+def _finish_relays(relays: list[Relay], limit: float | None) -> None:
     for relay in relays:
         relay.stop()
     for relay in relays:
-        # After a limit or a request to stop, a reader that is stuck must not keep us.
-        relay.join(GRACE if reason or set(received) & set(ENDING) else None)
-    if not errors.ends_line and (reason or killer):
-        with contextlib.suppress(OSError):
-            os.write(2, b"\n")
-    if not reason:
-        if not received:
-            crashes.read_core(
-                outcome.status - 128, supervisor.pid if killer else None, request.symbols
-            )
-        errors.add_lines(
-            to_bytes(_ending(request.command[0], outcome.status, killer, kills_before))
-        )
-    outcome.has_lost_output = any(relay.problem for relay in relays)
-    outcome.shortened = [relay.spool.name for relay in relays if relay.spool.skipped]
-    for problem in (*outcome.crashes.problems, *outcome.dump.problems, *_relay_problems(relays)):
+        relay.join(limit)
+
+
+def _collect(relays: list[Relay], result: RunResult, tell: Callable[[str], None]) -> None:
+    """Put the output into the result, and tell of all that went wrong."""
+    result.has_lost_output = any(relay.problem for relay in relays)
+    result.shortened = [relay.spool.name for relay in relays if relay.spool.skipped]
+    for problem in (*result.crashes.problems, *result.dump.problems, *_relay_problems(relays)):
         tell(problem)
-    outcome.output = [part for relay in relays for part in relay.spool.parts()]
+    result.output = [part for relay in relays for part in relay.spool.parts()]
 
 
-def _result(supervisor: Supervisor, name: str, tell: Callable[[str], None]) -> int:
+def _exit_code(supervisor: Supervisor, name: str, tell: Callable[[str], None]) -> int:
+    """Negative for a signal, and a shell's 126 or 127 for a command that could not start."""
     try:
         return supervisor.result()
     except OSError as error:
@@ -131,6 +142,7 @@ def _result(supervisor: Supervisor, name: str, tell: Callable[[str], None]) -> i
 
 
 def _ending(name: str, status: int, killer: int | None, kills_before: int | None) -> Iterator[str]:
+    """The log lines that say how the command ended."""
     kills_after = oom_kills() if status else None
     kills = None if kills_after is None or kills_before is None else kills_after - kills_before
     if killer:
@@ -166,13 +178,13 @@ def _environment(stacks: bool) -> dict[bytes, bytes]:
     return STACK_SWITCHES | environment if stacks else environment
 
 
-def _watch(
+def _wait(
     supervisor: Supervisor,
     relays: list[Relay],
     request: Request,
     catch: Callable[[Supervisor], None],
 ) -> str | None:
-    """Wait for the command to end. If a limit comes first, say which."""
+    """The limit that struck, in words, or None once the command has ended by itself."""
     elapsed = silent = 0.0
     last = time.monotonic()
     while True:
@@ -184,8 +196,7 @@ def _watch(
         elif ready:
             return None
         now = time.monotonic()
-        # A long gap means that the job was suspended, which is not the command's doing.
-        step, last = min(now - last, 1.0), now
+        step, last = min(now - last, MAX_STEP), now
         elapsed += step
         silent = 0.0 if any([relay.was_active() for relay in relays]) else silent + step
         if request.timeout is not None and elapsed >= request.timeout:
@@ -198,7 +209,7 @@ def _watch(
 
 
 def _dump_and_end(
-    supervisor: Supervisor, relays: list[Relay], dumper: Dumper, dump: Dump, request: Request
+    supervisor: Supervisor, relays: list[Relay], dumper: Dumper, dump: DumpText, request: Request
 ) -> None:
     # A job with a long limit may take longer steps.
     limit = min(it for it in (request.timeout, request.idle) if it)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tracetool.capture import catcher, procfs
-from tracetool.capture.dump import Dump, note, to_bytes
+from tracetool.capture.dump import DumpText, note, to_bytes
 from tracetool.capture.fault import CRASHES, Fault
 from tracetool.capture.live import Dumper
 from tracetool.capture.spool import Spool
@@ -20,7 +20,7 @@ CLOCK_TICK = 0.02
 
 
 class Crashes:
-    def __init__(self, errors: Spool, dump: Dump) -> None:
+    def __init__(self, errors: Spool, dump: DumpText) -> None:
         self._errors, self._dump = errors, dump
         self._since = time.time() - CLOCK_TICK
         self._caught = 0
@@ -43,7 +43,7 @@ class Crashes:
             if self._caught == MAX_CAUGHT + 1:
                 self._dump.problems.append(f"only the first {MAX_CAUGHT} crashes were dumped")
             if self._caught <= MAX_CAUGHT and (process := procfs.process(fault.pid)):
-                words = dumper.dump_crash(process, fault, one := Dump())
+                words = dumper.dump_crash(process, fault, one := DumpText())
                 if one.lines and process.pid != supervisor.pid:
                     one.lines.append(note(f"process {process.pid} ({process.name}) crashed"))
                 self._add(words, one.lines, one.problems)
@@ -57,7 +57,7 @@ class Crashes:
         from tracetool.capture.corefile import dump_core, find_core
 
         if core := find_core(self._since, number, pid):
-            words = dump_core(core.files[0], core.path, one := Dump(), symbols)
+            words = dump_core(core.files[0], core.path, one := DumpText(), symbols)
             one.lines += [note(f"the stacks are from {core.path}")] if one.lines else []
             self._add(words, one.lines[len(words) :], one.problems)
 

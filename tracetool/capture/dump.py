@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class Dump:
+class DumpText:
     """Filled as the work goes on, so that an interruption loses nothing already read."""
 
     lines: list[str] = field(default_factory=list)

@@ -7,7 +7,7 @@ from tracetool.capture import procfs
 from tracetool.capture.dump import note
 from tracetool.capture.gdb import Gdb
 from tracetool.capture.machine import FUTEX_CALLS, MACHINES, Machine
-from tracetool.capture.owners import Futex, Thread
+from tracetool.capture.owners import Futex, Task
 from tracetool.capture.refusals import GONE, why_refused
 from tracetool.capture.tool import NoStacks, ToolLost
 from tracetool.capture.waits import NOT_GLIBC, OTHER_PROCESSOR, descriptor_of, owner_lines
@@ -96,11 +96,11 @@ def _threads(
     machine: Machine,
     functions: Mapping[int, list[str]],
     inner_ids: Mapping[int, int] | None,
-) -> list[Thread]:
+) -> list[Task]:
     command = rf'printf "registers{" %lu" * 6}\n", {machine.registers}'
     printed, threads = _by_thread(gdb.ask_threads(command)), []
     for lwp, names in sorted(functions.items()):
-        thread = Thread(lwp, (inner_ids or {}).get(lwp, lwp), names)
+        thread = Task(lwp, (inner_ids or {}).get(lwp, lwp), names)
         if found := REGISTERS.search(printed.get(lwp, "")):
             pointer, call, *arguments = map(int, found[1].split())
             thread.pointer = pointer or (descriptor_of(lwp) if inner_ids else None)

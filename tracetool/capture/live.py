@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tracetool.capture import CaptureError, procfs
-from tracetool.capture.dump import Dump, note, one_line
+from tracetool.capture.dump import DumpText, note, one_line
 from tracetool.capture.fault import Fault
-from tracetool.capture.outside import Outside
+from tracetool.capture.outside import OutsideWaits
 from tracetool.capture.procfs import Process
 from tracetool.capture.reader import Reader, Target
 from tracetool.capture.refusals import GONE, cannot_attach
@@ -26,6 +26,7 @@ from tracetool.capture.watch import watch
 # For all the processes of one dump.
 TOTAL_LIMIT = 300.0
 WATCH_SECONDS = 0.5
+MAX_LISTED = 10
 # Each tool may take most of a gigabyte.
 READERS = min(len(os.sched_getaffinity(0)), 4)
 RANK = re.compile(r"(?:^|\0)((?:OMPI_COMM_WORLD_RANK|PMI_RANK|RANK|PADDLE_TRAINER_ID)=\d+)\0")
@@ -33,7 +34,7 @@ UNNAMED_FRAME = re.compile(r"#\d+ +(0x[0-9a-f]+)(?: in \?\?| *$| +- )|.*, in (0x
 
 
 def dump_pids(
-    pids: list[int], dump: Dump, symbols: Sequence[Path] = (), with_children: bool = False
+    pids: list[int], dump: DumpText, symbols: Sequence[Path] = (), with_children: bool = False
 ) -> None:
     processes: dict[int, Process] = {}
     for pid in pids:
@@ -49,7 +50,8 @@ def dump_pids(
     with contextlib.closing(Dumper(symbols)) as dumper:
         dumper.dump(list(tree.values()), dump, may_end=frozenset(below.keys() - processes.keys()))
     if (left_out := below.keys() - tree.keys()) and dump.lines:
-        listed = ", ".join(map(str, sorted(left_out)[:10])) + " and more" * (len(left_out) > 10)
+        listed = ", ".join(map(str, sorted(left_out)[:MAX_LISTED]))
+        listed += " and more" * (len(left_out) > MAX_LISTED)
         dump.lines.append(note(f"child process {listed} was not read; add --children"))
 
 
@@ -81,12 +83,12 @@ class Dumper:
     def dump(
         self,
         processes: list[Process],
-        dump: Dump,
+        dump: DumpText,
         may_end: frozenset[int] = frozenset(),
         watch_seconds: float = WATCH_SECONDS,
     ) -> None:
         """It is no problem if one that `may_end` has done so, as happens in a busy tree."""
-        watched, outside = watch([it.pid for it in processes], watch_seconds), Outside()
+        watched, outside = watch([it.pid for it in processes], watch_seconds), OutsideWaits()
         targets = [Target(it, watched[it.pid], is_stopped=_is_stopping(it.pid)) for it in processes]
         children = defaultdict(list)
         for process in procfs.processes():
@@ -108,7 +110,7 @@ class Dumper:
             work.refused[GONE] = [it for it in work.refused[GONE] if it not in may_end]
             dump.problems += _problems(work)
 
-    def dump_crash(self, process: Process, fault: Fault, dump: Dump) -> list[str]:
+    def dump_crash(self, process: Process, fault: Fault, dump: DumpText) -> list[str]:
         """Dump a process that was stopped at its fault, and return its last words."""
         target, pid = Target(process, fault=fault), process.pid
         self._read_all(work := self._work([target]))
@@ -168,12 +170,13 @@ def _problems(work: Work) -> Iterator[str]:
 
 
 def _about(target: Target, stacks: list[str], children: list[int]) -> Iterator[str]:
+    """The lines that say what /proc knows of a process beside its stacks."""
     pid = target.process.pid
     first = next(iter(procfs.inner_ids(pid)), pid)
     unnamed = {int(it[1] or it[2], 16) for it in map(UNNAMED_FRAME.match, stacks) if it}
-    for start, end, path in procfs.mappings(first) if unnamed else ():
-        if any(start <= address < end for address in unnamed):
-            yield f"tracetool: mapped at {start:#x}-{end:#x} is {one_line(path)}"
+    for file in procfs.mappings(first) if unnamed else ():
+        if any(file.start <= address < file.end for address in unnamed):
+            yield f"tracetool: mapped at {file.start:#x}-{file.end:#x} is {one_line(file.path)}"
     if target.is_stopped:
         yield note(f"process {pid} was suspended, and could not go on without SIGCONT")
     # Read again: it may have called exec since it was listed.
@@ -183,15 +186,17 @@ def _about(target: Target, stacks: list[str], children: list[int]) -> Iterator[s
     if children:
         yield f"tracetool: parent of {', '.join(map(str, children))}"
     # A rank's workers and helpers inherit its variable.
-    rank, parents = (
-        RANK.search(procfs.read(f"{it}/environ")) for it in (first, target.process.parent)
-    )
-    is_inherited = parents and rank and parents[1] == rank[1] and is_forked
-    if rank and not is_inherited:
-        yield note(f"process {pid} was started with {rank[1]}")
+    rank = _rank_setting(first)
+    if rank and not (is_forked and rank == _rank_setting(target.process.parent)):
+        yield note(f"process {pid} was started with {rank}")
     if procfs.link(f"{first}/exe").endswith(" (deleted)"):
         name = target.process.name
         yield note(f"{name} was deleted or rebuilt since it started; names may be missing")
+
+
+def _rank_setting(pid: int) -> str | None:
+    found = RANK.search(procfs.read(f"{pid}/environ"))
+    return found[1] if found else None
 
 
 def _is_stopping(pid: int) -> bool:

@@ -12,7 +12,7 @@ from ipaddress import ip_address
 
 from tracetool.capture import procfs
 from tracetool.capture.dump import one_line
-from tracetool.capture.watch import Call
+from tracetool.capture.watch import SystemCall
 
 VERBS = {
     **dict.fromkeys(("read", "readv", "pread64", "recvfrom", "recvmsg"), "read"),
@@ -25,17 +25,17 @@ FILE_LOCK = re.compile(r"^(\d+): +(-> )?\S+ +\S+ +\S+ +(-?\d+) ", re.MULTILINE)
 P_PID = 1
 
 
-class Outside:
+class OutsideWaits:
     """Reads each of the machine's tables once, and only if a wait leads there."""
 
-    def lines(self, pid: int, calls: dict[int, Call]) -> Iterator[str]:
+    def lines(self, pid: int, calls: dict[int, SystemCall]) -> Iterator[str]:
         for tid, call in calls.items():
             if verb := VERBS.get(call.name):
                 what, peers = self._awaited(pid, tid, verb, call)
                 if what:
                     yield outside_line(tid, verb, what, peers)
 
-    def _awaited(self, pid: int, tid: int, verb: str, call: Call) -> tuple[str, set[int]]:
+    def _awaited(self, pid: int, tid: int, verb: str, call: SystemCall) -> tuple[str, set[int]]:
         if verb == "reap":
             return "a child", self._awaited_children(pid, call)
         target = procfs.link(f"{tid}/fd/{call.arguments[0]}")
@@ -52,7 +52,7 @@ class Outside:
         peer = next((inode for inode, it in connections.items() if it == ends[::-1]), None)
         return f"socket to {_address(ends[1])}", self._holders[f"socket:[{peer}]", stat.S_IRUSR]
 
-    def _awaited_children(self, pid: int, call: Call) -> set[int]:
+    def _awaited_children(self, pid: int, call: SystemCall) -> set[int]:
         children = {it.pid for it in self._processes if it.parent == pid}
         first, second = call.arguments[:2]
         named = first if call.name == "wait4" else second if first == P_PID else None

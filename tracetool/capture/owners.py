@@ -12,9 +12,11 @@ from bisect import bisect
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 # Takes an address and a size.
 Memory = Callable[[int, int], bytes]
+LockKind = Literal["mutex", "rwlock", "join", "stream", "gil"]
 
 FUTEX_WAIT, FUTEX_LOCK_PI, FUTEX_WAIT_BITSET, FUTEX_LOCK_PI2 = 0, 6, 9, 13
 FUTEX_PRIVATE, FUTEX_CLOCK_REALTIME = 128, 256
@@ -60,7 +62,9 @@ class Futex:
 
 
 @dataclass
-class Thread:
+class Task:
+    """A thread as the kernel and its registers show it."""
+
     lwp: int
     # Its id as the process knows it, which is what locks record. It differs in a PID namespace.
     tid: int
@@ -78,9 +82,11 @@ class Thread:
 
 
 @dataclass
-class Wait:
+class LockWait:
+    """The waiter and the holder are LWPs. The holder is 0 for an rwlock that readers have."""
+
     waiter: int
-    kind: str
+    kind: LockKind
     address: int
     holder: int
     # The lock is shared between processes, and the holder is not in this one.
@@ -89,7 +95,7 @@ class Wait:
     deadline: tuple[int, int] | None = None
 
 
-def find_waits(threads: list[Thread], memory: Memory) -> Iterator[Wait]:
+def find_waits(threads: list[Task], memory: Memory) -> Iterator[LockWait]:
     reader = _Reader(threads, cache(memory))
     for thread in threads:
         if futex := thread.futex:
@@ -105,14 +111,16 @@ def find_waits(threads: list[Thread], memory: Memory) -> Iterator[Wait]:
 
 
 class _Reader:
-    def __init__(self, threads: list[Thread], memory: Memory) -> None:
+    """One method for each kind of lock, which gives the wait if the futex is such a lock's."""
+
+    def __init__(self, threads: list[Task], memory: Memory) -> None:
         self._memory = memory
         self._by_tid = {thread.tid: thread for thread in threads}
         self._by_pointer = {thread.pointer: thread for thread in threads if thread.pointer}
         self._pointers = sorted(self._by_pointer)
         self._lwps = {thread.lwp for thread in threads}
 
-    def mutex(self, thread: Thread, futex: Futex) -> Wait | None:
+    def mutex(self, thread: Task, futex: Futex) -> LockWait | None:
         # Timed, robust and priority-inheriting waits have no named frame in a stripped libc.
         named = thread.is_in(MUTEX_CALL)
         if not (named or thread.is_unnamed):
@@ -133,7 +141,7 @@ class _Reader:
             return None
         return self._held(thread, "mutex", futex.address, owner, shared=bool(kind & SHARED))
 
-    def rwlock(self, thread: Thread, futex: Futex) -> Wait | None:
+    def rwlock(self, thread: Task, futex: Futex) -> LockWait | None:
         if futex.command not in (FUTEX_WAIT, FUTEX_WAIT_BITSET) or not thread.is_in(RWLOCK_CALL):
             return None
         # Its two futex words are at +8 and +12.
@@ -147,10 +155,10 @@ class _Reader:
             return self._held(thread, "rwlock", lock, writer, shared=bool(shared))
         has_readers = state >> RWLOCK_READER_SHIFT if state else old_readers
         if has_readers and not state & RWLOCK_WRITE_PHASE:
-            return Wait(thread.lwp, "rwlock", lock, 0)
+            return LockWait(thread.lwp, "rwlock", lock, 0)
         return None
 
-    def join(self, thread: Thread, futex: Futex) -> Wait | None:
+    def join(self, thread: Task, futex: Futex) -> LockWait | None:
         # The futex lies in the other thread's descriptor. It is its id, or from glibc 2.43 a state.
         below = self._pointers[: bisect(self._pointers, futex.address)][-1:]
         target = self._by_pointer[below[0]] if below else None
@@ -163,10 +171,10 @@ class _Reader:
             and 0 < futex.address - target.pointer < PTHREAD_SIZE
             and self._read("I", futex.address) == (futex.value,)
         ):
-            return Wait(thread.lwp, "join", target.pointer, target.lwp)
+            return LockWait(thread.lwp, "join", target.pointer, target.lwp)
         return None
 
-    def stream(self, thread: Thread, futex: Futex) -> Wait | None:
+    def stream(self, thread: Task, futex: Futex) -> LockWait | None:
         if (futex.operation, futex.value) != (FUTEX_WAIT | FUTEX_PRIVATE, CONTENDED):
             return None
         if not (thread.is_in(STREAM_CALL) or thread.is_unnamed):
@@ -175,10 +183,10 @@ class _Reader:
         holder = self._by_pointer.get(owner)
         # The lock is recursive, so its holder never waits for it.
         if word == CONTENDED and holder and holder is not thread:
-            return Wait(thread.lwp, "stream", futex.address, holder.lwp)
+            return LockWait(thread.lwp, "stream", futex.address, holder.lwp)
         return None
 
-    def gil(self, thread: Thread, futex: Futex) -> Wait | None:
+    def gil(self, thread: Task, futex: Futex) -> LockWait | None:
         if not (thread.is_in(CONDITION_CALL) and thread.is_in(GIL_CALL)):
             return None
         # The condition is inside the GIL, at an offset that depends on the version.
@@ -190,7 +198,7 @@ class _Reader:
                 holders = (self._by_pointer.get(word) for word in self._read("32Q", state))
                 holder = next(filter(None, holders), None)
                 if holder and holder is not thread:
-                    return Wait(thread.lwp, "gil", gil, holder.lwp)
+                    return LockWait(thread.lwp, "gil", gil, holder.lwp)
         return None
 
     def deadline(self, futex: Futex) -> tuple[int, int] | None:
@@ -200,13 +208,15 @@ class _Reader:
         (seconds,) = self._read("q", futex.timeout)
         return time.CLOCK_REALTIME if realtime else time.CLOCK_MONOTONIC, seconds
 
-    def _held(self, thread: Thread, kind: str, address: int, tid: int, shared: bool) -> Wait | None:
+    def _held(
+        self, thread: Task, kind: LockKind, address: int, tid: int, shared: bool
+    ) -> LockWait | None:
         if holder := self._by_tid.get(tid):
-            return Wait(thread.lwp, kind, address, holder.lwp)
+            return LockWait(thread.lwp, kind, address, holder.lwp)
         # An id from inside a namespace that equals an outer one would name the wrong thread.
         if tid in self._lwps:
             return None
-        return Wait(thread.lwp, kind, address, tid, other_process=shared)
+        return LockWait(thread.lwp, kind, address, tid, other_process=shared)
 
     def _read(self, layout: str, address: int) -> tuple[int, ...]:
         layout = f"<{layout}"

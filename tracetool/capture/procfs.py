@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+
+from tracetool.model import Mapping
 
 PF_FORKNOEXEC = 0x40
 MAPPED_FILE = re.compile(r"^(\w+)-(\w+) (?:\S+ +){4}(/.*)", re.MULTILINE)
@@ -25,12 +26,6 @@ class Process:
     def alive(self) -> bool:
         # A main thread that called pthread_exit is a zombie while the others run on.
         return self.state not in "ZX" or self.threads > 1
-
-
-class Mapping(NamedTuple):
-    start: int
-    end: int
-    path: str
 
 
 def read(path: str) -> str:

@@ -18,7 +18,7 @@ from tracetool.capture.dump import one_line
 from tracetool.symbols.statements import statement_at
 
 # PyStack hides the interpreter's own frames, but these show what a thread waits for.
-TELLING = re.compile(
+WAITING_CALLS = re.compile(
     r"PyEval_(?:Restore|Acquire)|_Py_HandlePending|_PyThreadState_Attach|_PyMutex_Lock|_Py_Finalize"
 )
 INSTALLED = re.compile(r"/lib(?:64)?/python[\d.]+t?/|-packages/")
@@ -65,7 +65,7 @@ def _merged(thread: PyThread) -> Iterator[NativeFrame | PyFrame]:
                     yield frame
                 if frame.is_entry:
                     break
-        elif kind is NativeFrame.FrameType.OTHER or TELLING.match(native.symbol):
+        elif kind is NativeFrame.FrameType.OTHER or WAITING_CALLS.match(native.symbol):
             yield native
     yield from (it for it in reversed(python) if not it.is_shim)
 

@@ -43,6 +43,6 @@ class PyStack(Tool):
         return cls("PyStack", start(command, variables))
 
     def threads(self, pid: int | None, core: list[str] | None = None) -> list[PythonThread]:
-        """None if it cannot read them. `core` is the file, its program and a search path."""
+        """Empty if it cannot read them. `core` is the file, its program and a search path."""
         answer = self.exchange(json.dumps([self.marker, pid, core]) + "\n")
         return [PythonThread(*it) for it in json.loads(answer.rstrip().rpartition("\n")[2])]

@@ -11,6 +11,7 @@ from typing import BinaryIO
 MAX_ON_DISK = 2**30
 MAX_IN_MEMORY = 2**25
 END_BYTES = 2**14
+PIECE_BYTES = 2**12
 
 
 class Spool:
@@ -69,7 +70,7 @@ class Spool:
 
     def _remember(self, data: bytes) -> None:
         # Small writes are joined, or their overhead would be many times their size.
-        if self._tail and len(self._tail[-1]) < 4096:
+        if self._tail and len(self._tail[-1]) < PIECE_BYTES:
             self._tail[-1] += data
         else:
             self._tail.append(bytearray(data))

@@ -261,6 +261,7 @@ def _adopt_orphans(title: str) -> None:
     libc.prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))
     # Take another name, or a signal sent to tracetool by name would look like one to the group.
     libc.prctl(PR_SET_NAME, title.encode())
+    # Where its arguments lie, which are the name that `ps` shows.
     start, end = map(int, procfs.read("self/stat").rpartition(") ")[2].split()[45:47])
     if size := end - start:
         ctypes.memmove(start, title.encode()[: size - 1].ljust(size, b"\0"), size)

@@ -15,6 +15,7 @@ from collections.abc import Iterator
 from typing import Any
 
 OFLAG, LFLAG = 1, 3
+TIOCGPTPEER = 0x5441
 
 
 class Modes:
@@ -105,8 +106,8 @@ class Terminal:
         """Pagers read their keys from the terminal that standard error is on."""
         if not select.select([self._real], [], [], 0)[0]:
             return
-        # TIOCGPTPEER. An empty read of that end fails only while another process is reading it.
-        probe = fcntl.ioctl(self.master, 0x5441, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
+        # An empty read of the command's end fails only while another process is reading it.
+        probe = fcntl.ioctl(self.master, TIOCGPTPEER, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
         try:
             os.read(probe, 0)
         except BlockingIOError:

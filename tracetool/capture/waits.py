@@ -10,18 +10,19 @@ from tracetool.capture import procfs
 from tracetool.capture.dump import note
 from tracetool.capture.machine import FUTEX_CALLS, HERE
 from tracetool.capture.outside import outside_line
-from tracetool.capture.owners import Futex, Memory, Thread, Wait, find_waits
-from tracetool.capture.watch import Call, calls
+from tracetool.capture.owners import Futex, LockWait, Memory, Task, find_waits
+from tracetool.capture.watch import SystemCall, calls
 
 # A wait that gives up sooner than this is a back-off, and proves no deadlock.
 LONG_WAIT = 10.0
 # A futex this near a thread's stack pointer is its own, and tells nothing of the lock.
 OWN_STACK = 2**16
+SEMAPHORE_CALLS = ("sem_", "__new_sem")
 NOT_GLIBC = note("lock owners were not read: that is only known to work with glibc")
 OTHER_PROCESSOR = note("lock owners were not read: that needs x86-64 or AArch64")
 
 
-def owner_lines(threads: list[Thread], memory: Memory, is_live: bool) -> Iterator[str]:
+def owner_lines(threads: list[Task], memory: Memory, is_live: bool) -> Iterator[str]:
     """An owner line counts as proof, so a wait that can still end well is only a note."""
     # In a PID namespace, the id of another process's thread means nothing out here.
     can_look_up = is_live and all(it.lwp == it.tid for it in threads)
@@ -41,14 +42,14 @@ def owner_lines(threads: list[Thread], memory: Memory, is_live: bool) -> Iterato
             yield f"tracetool: {who} waits for {what} held by LWP {wait.holder}"
 
 
-def _seconds_left(wait: Wait) -> float:
+def _seconds_left(wait: LockWait) -> float:
     assert wait.deadline
     clock, second = wait.deadline
     return second - time.clock_gettime(clock)
 
 
 def owners_from_proc(
-    pid: int, asleep: Mapping[int, Call], functions: Mapping[int, list[str]]
+    pid: int, asleep: Mapping[int, SystemCall], functions: Mapping[int, list[str]]
 ) -> Iterator[str]:
     """The process runs on, so a thread counts only if it has stayed in one call."""
     inner_ids, now = procfs.inner_ids(pid), calls(pid)
@@ -61,23 +62,17 @@ def owners_from_proc(
         return
     threads = []
     for lwp, tid in inner_ids.items():
-        threads.append(thread := Thread(lwp, tid, functions.get(lwp) or ["??"], descriptor_of(lwp)))
+        threads.append(thread := Task(lwp, tid, functions.get(lwp) or ["??"], descriptor_of(lwp)))
         call = asleep.get(lwp)
-        if (
-            call
-            and call.name in FUTEX_CALLS
-            and lwp in now
-            and now[lwp].arguments == call.arguments
-        ):
+        has_stayed = call and lwp in now and now[lwp].arguments == call.arguments
+        if call and has_stayed and call.name in FUTEX_CALLS:
             thread.futex = Futex.of(*call.arguments[:4])
     with suppress(OSError), open(f"/proc/{first}/mem", "rb", buffering=0) as file:
         lines = list(owner_lines(threads, lambda *where: _read(file.fileno(), *where), True))
         yield from lines
         # Python's locks record no owner, but their addresses tell two of one name apart.
         for thread in threads:
-            if thread.futex and any(
-                it.startswith(("sem_", "__new_sem")) for it in thread.functions
-            ):
+            if thread.futex and any(it.startswith(SEMAPHORE_CALLS) for it in thread.functions):
                 address = thread.futex.address
                 if abs(address - asleep[thread.lwp].stack_pointer) > OWN_STACK:
                     yield f"tracetool: LWP {thread.lwp} waits for semaphore {address:#x}"

@@ -16,7 +16,7 @@ ELF_64 = b"\x7fELF\x02"
 
 
 @dataclass(frozen=True)
-class Call:
+class SystemCall:
     name: str
     arguments: tuple[int, ...]
     stack_pointer: int
@@ -38,7 +38,7 @@ class Watched:
     # How far the counts rose, for the threads that did anything.
     active: dict[int, Counts] = field(default_factory=dict)
     # The system call of each thread that never woke.
-    asleep: dict[int, Call] = field(default_factory=dict)
+    asleep: dict[int, SystemCall] = field(default_factory=dict)
 
     def percent(self, tid: int) -> int:
         return min(round(100 * self.active[tid].ticks / sysconf("SC_CLK_TCK") / self.seconds), 100)
@@ -91,7 +91,7 @@ def _counts(pid: int) -> dict[int, Counts]:
     return counts
 
 
-def calls(pid: int) -> dict[int, Call]:
+def calls(pid: int) -> dict[int, SystemCall]:
     """The system call that each thread is in. A 32-bit program has other numbers."""
     threads = list(procfs.inner_ids(pid))
     if not HERE or not threads or procfs.start_of(f"{threads[0]}/exe", len(ELF_64)) != ELF_64:
@@ -102,5 +102,5 @@ def calls(pid: int) -> dict[int, Call]:
         if number.isdecimal():
             *arguments, stack_pointer, address = (int(it, 16) for it in words)
             name = HERE.calls.get(int(number), "syscall")
-            found[tid] = Call(name, tuple(arguments), stack_pointer, address)
+            found[tid] = SystemCall(name, tuple(arguments), stack_pointer, address)
     return found

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from tracetool.cli.output import complain, usable_streams
+from tracetool.cli.output import complain, complain_of_bug, usable_streams
 
 # Each command's module is imported only when that command is used.
 MODULES = {
@@ -57,7 +57,7 @@ class Commands(click.Group):
             except OSError as error:
                 complain(f"{error.filename or 'input or output failed'}: {error.strerror or error}")
             except Exception as error:
-                complain(f"failed on its own account: {error!r:.300}")
+                complain_of_bug(error)
             finally:
                 gc.freeze()  # Spares the interpreter's exit a search through all that was imported.
             # Python's own status, 1, would tell `--check` that the log has a failure.

@@ -10,12 +10,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tracetool.cli.output import write_all, write_whole
+from tracetool.cli.output import complain, write_all, write_whole
 from tracetool.cli.overwriting import refuse_overwriting
 from tracetool.cli.reporting import (
     Options,
     analyse,
-    complain,
     deliver,
     loaded_files,
     report_options,
@@ -24,7 +23,7 @@ from tracetool.logs.files import Log
 
 # capture/ is imported only when a command runs: it needs Linux, and --help must work anywhere.
 if TYPE_CHECKING:
-    from tracetool.capture.dump import Dump
+    from tracetool.capture.dump import DumpText
 
 INPUT_FILE = click.Path(exists=True, dir_okay=False)
 
@@ -93,7 +92,7 @@ def require_linux() -> None:
         sys.exit(2)
 
 
-def keep_dump(dump: "Dump", save: str | None, more: bytes = b"") -> tuple[Log, bool]:
+def keep_dump(dump: "DumpText", save: str | None, more: bytes = b"") -> tuple[Log, bool]:
     """Return the dump as a log, and whether saving it, with `more` below, went as asked."""
     data = dump.to_bytes()
     if save and write_all([(save, partial(write_whole, save, data + more))]):
@@ -101,11 +100,11 @@ def keep_dump(dump: "Dump", save: str | None, more: bytes = b"") -> tuple[Log, b
     return Log("<gdb>", io.BytesIO(data)), not save
 
 
-def _report(fill: Callable[["Dump"], object], save: str | None, options: Options) -> None:
-    from tracetool.capture.dump import Dump
+def _report(fill: Callable[["DumpText"], object], save: str | None, options: Options) -> None:
+    from tracetool.capture.dump import DumpText
     from tracetool.capture.signals import interruptible
 
-    dump = Dump()
+    dump = DumpText()
     try:
         with interruptible():
             fill(dump)

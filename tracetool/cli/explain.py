@@ -17,9 +17,10 @@ def explain(rule: str | None) -> None:
     """Say what RULE means, how to confirm it and how to fix it. With no RULE, list them all."""
     screen = Screen(sys.stdout)
     if rule:
-        it = RULES[rule]
-        screen.paragraph(f"{it.name}: {it.headline}", "bold")
-        for text in (it.meaning, f"Confirm: {it.confirm}", *(f"Fix: {each}" for each in it.advice)):
+        chosen = RULES[rule]
+        screen.paragraph(f"{chosen.name}: {chosen.headline}", "bold")
+        fixes = [f"Fix: {it}" for it in chosen.advice]
+        for text in (chosen.meaning, f"Confirm: {chosen.confirm}", *fixes):
             screen.blank()
             screen.paragraph(text)
     else:

@@ -27,6 +27,10 @@ def complain(text: str) -> None:
         print("tracetool: " + inert(text.replace("\n", " ")), file=sys.stderr)
 
 
+def complain_of_bug(error: Exception) -> None:
+    complain(f"failed on its own account: {error!r:.300}")
+
+
 @contextmanager
 def usable_streams() -> Iterator[None]:
     """What goes to a closed stream is dropped, and so is what is still unwritten at the end."""

@@ -24,8 +24,6 @@ from tracetool.render import FORMATS
 if TYPE_CHECKING:
     from tracetool.render.view import View
 
-__all__ = ["Options", "analyse", "complain", "deliver", "report_options"]
-
 
 class Options(Struct):
     format: str
@@ -67,6 +65,8 @@ def loaded_files() -> list[str]:
 
 
 def loaded_by(load: Callable[[str], object]) -> Callable[..., object]:
+    """An option's callback, which gives what `load` makes of the file, or exits with 2."""
+
     def callback(ctx: click.Context, _: click.Parameter, path: str | None) -> object:
         if not path or ctx.resilient_parsing:
             return None

@@ -9,12 +9,13 @@ import click
 
 from tracetool.cli.debug import check_outputs, keep_dump, require_linux, save_option
 from tracetool.cli.interruption import Interruption, not_ignored
+from tracetool.cli.output import complain, complain_of_bug
 from tracetool.cli.overwriting import STDIN
-from tracetool.cli.reporting import Options, analyse, complain, deliver, note_loss, report_options
+from tracetool.cli.reporting import Options, analyse, deliver, note_loss, report_options
 from tracetool.logs.files import Log
 
 if TYPE_CHECKING:
-    from tracetool.capture.command import Outcome
+    from tracetool.capture.command import RunResult
 
 SECONDS = click.FloatRange(min=0, min_open=True)
 
@@ -63,39 +64,39 @@ def run(
     status is the command's, 128 + N if signal N killed it, or 124 after a time limit.
     """
     require_linux()
-    from tracetool.capture.command import Outcome, Request, run_command
+    from tracetool.capture.command import Request, RunResult, run_command
     from tracetool.capture.signals import FORWARDED
 
     check_outputs(save, options, STDIN)
-    outcome = Outcome()
+    ended = RunResult()
     with Interruption().catching(not_ignored(*(number.name for number in FORWARDED))):
         try:
             request = Request(list(command), timeout, idle, stacks, catch, options.symbols)
-            run_command(request, outcome, complain)
-            verdict = _report(outcome, save, options)
+            run_command(request, ended, complain)
+            verdict = _report(ended, save, options)
             # Or one could still replace the status while Python shuts down.
             signal.pthread_sigmask(signal.SIG_BLOCK, FORWARDED)
         except KeyboardInterrupt:
             # At once: Python's own exit would wait for a standard error that nobody reads.
-            os._exit(outcome.status or _unfinished(options))
-    sys.exit(outcome.status or verdict)
+            os._exit(ended.status or _unfinished(options))
+    sys.exit(ended.status or verdict)
 
 
-def _report(outcome: "Outcome", save: str | None, options: Options) -> int:
+def _report(ended: "RunResult", save: str | None, options: Options) -> int:
     """The status for a command that succeeded. No fault of ours hides that of one that failed."""
-    logs = [Log(name, file, may_be_binary=True) for name, file in outcome.output]
+    logs = [Log(name, file, may_be_binary=True) for name, file in ended.output]
     try:
-        if outcome.dump.lines or outcome.crashes.lines:
-            log = keep_dump(outcome.dump, save, outcome.crashes.to_bytes())[0]
-            logs += [log] if outcome.dump.lines else []
+        if ended.dump.lines or ended.crashes.lines:
+            log = keep_dump(ended.dump, save, ended.crashes.to_bytes())[0]
+            logs += [log] if ended.dump.lines else []
         result = analyse(logs, options)
-        for name in outcome.shortened:
+        for name in ended.shortened:
             note_loss(result, f"the middle of the command's {name} was not read")
-        verdict = deliver(result, options, to_stderr=True, quiet=not outcome.dump.lines)
+        verdict = deliver(result, options, to_stderr=True, quiet=not ended.dump.lines)
     except Exception as error:
-        complain(f"failed on its own account: {error!r:.300}")
+        complain_of_bug(error)
         verdict = _unfinished(options)
-    return 2 if outcome.has_lost_output else verdict
+    return 2 if ended.has_lost_output else verdict
 
 
 def _unfinished(options: Options) -> int:

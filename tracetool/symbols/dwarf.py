@@ -13,6 +13,8 @@ MAX_BYTES = 512 << 20
 MAX_STEPS = 100_000
 LINE_BYTES_A_STEP = 8
 STEPS_A_UNIT = 200
+# In a damaged file, the references that lead to a name could go round for ever.
+MAX_REFERENCES = 8
 
 CLASSES = ("DW_TAG_class_type", "DW_TAG_structure_type", "DW_TAG_union_type")
 SCOPES = ("DW_TAG_namespace", "DW_TAG_subprogram", "DW_TAG_lexical_block", *CLASSES)
@@ -147,10 +149,9 @@ class Dwarf:
                     yield start + entry.begin_offset, start + entry.end_offset
 
     def _name(self, die: Die, depth: int = 0) -> str:
-        for _ in range(8):
-            if symbol := _value(die, "DW_AT_linkage_name") or _value(
-                die, "DW_AT_MIPS_linkage_name"
-            ):
+        for _ in range(MAX_REFERENCES):
+            symbol = _value(die, "DW_AT_linkage_name") or _value(die, "DW_AT_MIPS_linkage_name")
+            if symbol:
                 return demangle(_text(symbol))
             origin = next((name for name in ORIGINS if name in die.attributes), None)
             if origin is None:
@@ -159,7 +160,7 @@ class Dwarf:
         # GCC gives no symbol for what is local to a file, as all that involves a lambda is.
         parts = [_text(_value(die, "DW_AT_name"))]
         for scope in reversed(self._ancestors(die)):
-            if scope.tag == "DW_TAG_subprogram" and depth < 8:
+            if scope.tag == "DW_TAG_subprogram" and depth < MAX_REFERENCES:
                 return "::".join([self._name(scope, depth + 1), *parts])
             if name := _value(scope, "DW_AT_name"):
                 parts.insert(0, _text(name))

@@ -9,13 +9,16 @@ from typing import IO, Any, cast
 from elftools.elf.elffile import ELFFile
 from msgspec import Struct
 
+from tracetool.symbols import PAGE
+
 MACHINES = ("EM_X86_64", "EM_AARCH64")
 SYMBOL = struct.Struct("<IBBHQQ")
 RELOCATION = struct.Struct("<QIIq")
 FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
 EXECUTABLE = 4  # SHF_EXECINSTR
-PAGE = 4096
+# Symbols are searched by two bytes of their address, which tell this many addresses apart.
 BLOCK = 1 << 16
+MAX_SMALL_SECTION = 4096
 MAX_FUNCTION_SIZE = 4 << 20
 MAX_NAME = 65536
 MAX_SECTIONS = 4096
@@ -154,7 +157,8 @@ class Elf:
         header = self._named.get(name)
         if header is None or header["sh_type"] == "SHT_NOBITS":
             return b""
-        return self.data[header["sh_offset"] : header["sh_offset"] + min(header["sh_size"], 4096)]
+        start = header["sh_offset"]
+        return self.data[start : start + min(header["sh_size"], MAX_SMALL_SECTION)]
 
     @cached_property
     def build_id(self) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tracetool.model import Frame, Mapping, Resolved, Stack
 from tracetool.symbols.locate import Locator, base_name, is_expected
-from tracetool.symbols.sightings import Place, Sighting, can_be_placed, sightings_of
+from tracetool.symbols.logged import LoggedFrame, Place, can_be_placed, logged_frames
 
 if TYPE_CHECKING:
     from tracetool.symbols.binary import Binary
@@ -50,13 +50,13 @@ class Resolver:
             for place, frame in zip(places, frames, strict=True)
             if frame.function is None or can_be_placed(frame)
         ]
-        answers = self._answers(module, sightings_of(places))
+        answers = self._answers(module, logged_frames(places))
         for (stack, position), answer in zip(places, answers, strict=False):
             stack.frames[position].resolved = answer
 
-    def _look_up(self, module: str, sightings: tuple[Sighting, ...]) -> list[Resolved | None]:
+    def _look_up(self, module: str, frames: tuple[LoggedFrame, ...]) -> list[Resolved | None]:
         """The answers of the first file that fits, or of a later one if that is stripped."""
-        unnamed = any(sighting.name is None for sighting in sightings)
+        unnamed = any(frame.name is None for frame in frames)
         answers: list[Resolved | None] = []
         problems = []
         for path in self._paths(module):
@@ -64,7 +64,7 @@ class Resolver:
             if isinstance(binary, str):
                 problems.append(f"{path} {binary}")
             elif unnamed or binary.has_dwarf:
-                found = _answers_from(binary, sightings)
+                found = _answers_from(binary, frames)
                 if isinstance(found, str):
                     problems.append(f"{path} {found}")
                 elif not binary.stripped:
@@ -84,6 +84,7 @@ class Resolver:
         return answers
 
     def _open(self, path: Path) -> "Binary | str":
+        """The binary, or why it is of no use."""
         # These import pyelftools, which a log with no binary on this machine never needs.
         from tracetool.symbols.binary import Binary
 
@@ -104,28 +105,29 @@ def _place(frame: Frame, address: int, mappings: Sequence[Mapping]) -> None:
         frame.module, frame.module_offset = home.path, address - home.start
 
 
-def _answers_from(binary: "Binary", sightings: Sequence[Sighting]) -> list[Resolved | None] | str:
+def _answers_from(binary: "Binary", frames: Sequence[LoggedFrame]) -> list[Resolved | None] | str:
+    """An answer for each frame, or why this binary gives none."""
     from tracetool.symbols.verify import verified_addresses
 
     if binary.has_shrunk:
         return "changed while it was being read"
     try:
-        places = verified_addresses(binary, sightings)
-        return [_answer(binary, *pair) for pair in zip(sightings, places, strict=True)]
+        places = verified_addresses(binary, frames)
+        return [_answer(binary, *pair) for pair in zip(frames, places, strict=True)]
     except Exception as error:
         return _problem(error)
 
 
-def _answer(binary: "Binary", sighting: Sighting, addresses: tuple[int, ...]) -> Resolved | None:
+def _answer(binary: "Binary", frame: LoggedFrame, addresses: tuple[int, ...]) -> Resolved | None:
     """What is true at each of the addresses where the frame can have been."""
-    if not addresses or (sighting.name and not binary.has_dwarf):
+    if not addresses or (frame.name and not binary.has_dwarf):
         return None
     answer = binary.describe(addresses[0])
     if answer != binary.describe(addresses[-1]):
         answer = binary.name_only(addresses[0])
         if answer != binary.name_only(addresses[-1]):
             return None
-    return None if sighting.name and answer and not answer.file else answer
+    return None if frame.name and answer and not answer.file else answer
 
 
 def _problem(error: Exception) -> str:

@@ -24,6 +24,8 @@ DEFAULTS = {
     "unique_ptr": ("std::default_delete",),
     "intrusive_ptr": ("c10::detail::intrusive_target_default_null_type",),
 }
+# How deep inside `<>` and inside `()` a name is spelled out, in the order of trying.
+LEVELS_KEPT = ((9, 9), (9, 1), (9, 0), (2, 0), (1, 0))
 
 
 @lru_cache(maxsize=4096)
@@ -39,7 +41,7 @@ def shorten(function: str, width: int) -> str:
     if len(text := spell(items)) <= width:
         return text
     items = without_return_type(items)
-    for templates, parameters in ((9, 9), (9, 1), (9, 0), (2, 0), (1, 0)):
+    for templates, parameters in LEVELS_KEPT:
         if len(text := spell(_elided(items, templates, parameters))) <= width:
             return text
     for templates in (1, 0):

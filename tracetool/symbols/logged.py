@@ -1,4 +1,4 @@
-"""What the frames of one incident say about one module."""
+"""What a log says of the frames in one module, which a binary is then checked against."""
 
 from typing import Literal
 
@@ -6,32 +6,33 @@ from msgspec import Struct
 
 from tracetool.lazy import regex
 from tracetool.model import Frame, Stack
+from tracetool.symbols import PAGE
 from tracetool.symbols.names import bare_name
 
-PAGE = 4096
 # Executables that are not position-independent lie below this, and nothing else does.
-LOW = 1 << 32
+FIXED_BELOW = 1 << 32
 
 # return: the address follows a call. stopped: the thread stood in the byte before it.
 # either: a signal may have interrupted it, and then no call precedes it.
-Kind = Literal["return", "stopped", "either"]
+AddressKind = Literal["return", "stopped", "either"]
 
 C_LIBRARY = regex(r"(?:^|/)(?:libc[.-]|libpthread[.-]|ld-musl|linux-vdso)[^/]*$")
 TRAMPOLINES = ("__restore_rt", "__kernel_rt_sigreturn", "__sigaction", "<signal handler called>")
 
+# A stack, and a frame's position in it.
 Place = tuple[Stack, int]
 
 
-class Sighting(Struct, frozen=True):
+class LoggedFrame(Struct, frozen=True):
     """One frame. It is equal in all the processes that ran the same code."""
 
-    kind: Kind
+    kind: AddressKind
     module_offset: int | None
     address: int | None
     name: str | None
     symbol_offset: int | None
     not_exported: bool
-    # What it called: the name printed for that frame, and its position if it is sighted too.
+    # What it called: the name printed for that frame, and its position if it is in this module too.
     callee_name: str | None
     callee: int | None
 
@@ -42,17 +43,19 @@ def can_be_placed(frame: Frame) -> bool:
         return True
     if frame.address is None:
         return False
-    return frame.symbol_offset is not None if frame.function else int(frame.address, 16) < LOW
+    return (
+        frame.symbol_offset is not None if frame.function else int(frame.address, 16) < FIXED_BELOW
+    )
 
 
-def sightings_of(places: list[Place]) -> tuple[Sighting, ...]:
+def logged_frames(places: list[Place]) -> tuple[LoggedFrame, ...]:
     """The places are one module's, in the order of their stacks."""
     frames = [stack.frames[position] for stack, position in places]
     addresses = [int(frame.address, 16) if frame.address else None for frame in frames]
     # Taking out what address randomization added lets a thousand ranks share one look-up.
     lowest = min((address for address in addresses if address is not None), default=0)
-    slide = lowest - lowest % PAGE if lowest >= LOW else 0
-    sightings = []
+    slide = lowest - lowest % PAGE if lowest >= FIXED_BELOW else 0
+    logged = []
     for number, (stack, position) in enumerate(places):
         frame, address = frames[number], addresses[number]
         inner = stack.frames[position - 1] if position else None
@@ -60,8 +63,8 @@ def sightings_of(places: list[Place]) -> tuple[Sighting, ...]:
         # A sanitizer prints addresses less one. Its parser has put that right in the offset.
         less_one = stack.format.steps_back
         step = int(kind == "stopped" and not less_one)
-        sightings.append(
-            Sighting(
+        logged.append(
+            LoggedFrame(
                 kind,
                 None if frame.module_offset is None else frame.module_offset + step,
                 None if address is None else address + step + less_one - slide,
@@ -72,10 +75,10 @@ def sightings_of(places: list[Place]) -> tuple[Sighting, ...]:
                 number - 1 if number and frames[number - 1] is inner else None,
             )
         )
-    return tuple(sightings)
+    return tuple(logged)
 
 
-def _kind(stack: Stack, inner: Frame | None) -> Kind:
+def _kind(stack: Stack, inner: Frame | None) -> AddressKind:
     if inner is None:
         if stack.format.is_debugger or stack.format.steps_back:
             return "stopped"
