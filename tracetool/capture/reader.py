@@ -49,11 +49,11 @@ class Reader:
         self._start, self._settings, self._stop = start, gdb_settings, stop
         self._gdb: Gdb | None = None
         self._pystack: PyStack | None = None
-        self._deadline = 0.0
+        self._began = self._seconds = 0.0
 
     def stacks(self, target: Target, seconds: float) -> Iterator[str]:
         """Every thread's stack, and who holds what it waits for."""
-        self._deadline = time.monotonic() + seconds
+        self._began, self._seconds = time.monotonic(), seconds
         if is_python(target.process.pid) and (lines := self._with_pystack(target)):
             return iter(lines)
         return self._with_gdb(target) if shutil.which("gdb") else self._without_gdb(target)
@@ -64,7 +64,7 @@ class Reader:
         self._gdb = self._pystack = None
 
     def _limited(self, tool: AnyTool) -> AnyTool:
-        tool.allow(self._deadline - time.monotonic(), self._stop)
+        tool.allow(self._seconds, self._stop, since=self._began)
         return tool
 
     def _with_pystack(self, target: Target) -> list[str]:

@@ -88,10 +88,12 @@ class Tool:
         self.marker = f"done-{os.urandom(8).hex()}"
         self.allow(TIME_LIMIT)
 
-    def allow(self, seconds: float, unless: threading.Event | None = None) -> None:
+    def allow(
+        self, seconds: float, unless: threading.Event | None = None, since: float | None = None
+    ) -> None:
         """Set the time limit for all questions from now on, and an event that ends it early."""
         self._limit, self._unless = seconds, unless
-        self._deadline = time.monotonic() + seconds
+        self._deadline = (since or time.monotonic()) + seconds
 
     def exchange(self, request: str) -> str:
         """Return what it prints up to the marker, or with no request up to its end."""
