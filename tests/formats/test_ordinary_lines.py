@@ -67,7 +67,6 @@ def test_an_unusual_name_stays_whole(name):
     assert (frame.function, frame.name) == (name, name)
 
 
-@pytest.mark.xfail(reason="glog's reader takes the module for the function", strict=True)
 def test_a_path_is_no_name():
     incident = incident_of("""
         *** SIGSEGV (@0x0) received by PID 41 (TID 0x7f10) from PID 0; stack trace: ***

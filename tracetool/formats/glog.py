@@ -18,7 +18,8 @@ FRAME = Shape(
     Role.FRAME,
     r"(?:(?P<pc>PC: )|(?<!\S))«@ +(?P<address>0x[0-9a-f]+|[0-9a-f]{16}|.nil.)»(?= |$)",
     r"(?: +(?:\d+|\(unknown\))(?= +\S))?"
-    r"(?: +(?P<function>.*?)(?: at (?P<file>\S+):(?P<line>\d{1,9}|\?))?)?",
+    r"(?: +(?:\((?P<module>[^\s()]+)\+(?P<offset>0x[0-9a-f]{1,16})\)"
+    r"|(?P<function>.*?)(?: at (?P<file>\S+):(?P<line>\d{1,9}|\?))?))?",
     example="    @     0x7f00ab01a1c3  google::LogMessage::Fail()",
 )
 ABORTED = Shape(
@@ -128,7 +129,10 @@ def _parse(line: Line, above: Frame | None) -> Frame | None:
 def _frame(match: Match) -> Frame:
     function = None if match["function"] in ("(unknown)", "") else match["function"]
     frame = Frame(function=function, address=address_of(match["address"]))
-    if match["file"] and match["file"] != "??":
+    if match["module"]:
+        # It looks up each return address less one.
+        frame.module, frame.module_offset = match["module"], int(match["offset"], 16) + 1
+    elif match["file"] and match["file"] != "??":
         frame.file, frame.line = match["file"], number_of(match["line"].strip("?"))
     return frame
 
