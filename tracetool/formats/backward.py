@@ -1,4 +1,4 @@
-"""backward-cpp's traces, which begin with the outermost frame."""
+"""backward-cpp's traces, which by default begin with the outermost frame."""
 
 from collections.abc import Iterator
 
@@ -28,9 +28,10 @@ def read_trace(lines: Lines) -> Iterator[Event]:
     numbers: list[int] = []
     for line in lines.following(EXCERPT_GAP):
         if match := line.fit(FRAME):
-            if match["index"] and numbers and int(match["index"]) > numbers[-1] != numbers[0]:
-                break
-            numbers += [int(match["index"])] if match["index"] else []
+            if match["index"]:
+                if _begins_again(numbers, int(match["index"])):
+                    break
+                numbers.append(int(match["index"]))
             frames.append(_frame(match))
         elif not line.fit(EXCERPT):
             if line.is_foreign:
@@ -39,6 +40,11 @@ def read_trace(lines: Lines) -> Iterator[Event]:
         lines.take()
     is_reversed = not numbers or numbers[0] >= numbers[-1]
     yield announced(lines, Stack(BACKWARD, frames=frames[::-1] if is_reversed else frames))
+
+
+def _begins_again(numbers: list[int], number: int) -> bool:
+    """Whether the number goes against those above it, which count either down or up."""
+    return len(numbers) > 1 and (number > numbers[-1]) != (numbers[1] > numbers[0])
 
 
 def _frame(match: Match) -> Frame:
