@@ -44,8 +44,7 @@ def read_message(
 ) -> str | None:
     """The message that begins with `text` in the line just taken. Its other lines are taken too."""
     text = text or ""
-    below, sure, end = _lines_below(lines, text, patience)
-    own = below[: _count_own(text, below, sure, end, aborts)]
+    own = _own_lines(lines, text, aborts, patience)
     lines.take_all([it for it in own if it.text])
     texts = [text, *(it.text.strip() for it in own)]
     if len(texts) > limits.MAX_MESSAGE_LINES:
@@ -53,18 +52,19 @@ def read_message(
     return "\n".join(texts[: limits.MAX_MESSAGE_LINES]).strip() or None
 
 
-def _count_own(text: str, below: list[Line], sure: int, end: Line | None, aborts: bool) -> int:
-    """How many of the lines below are the message's: the sure ones, and those that what follows
-    shows to be."""
+def _own_lines(lines: Lines, text: str, aborts: bool, patience: int) -> list[Line]:
+    """The lines below that are surely the message's, or that what follows them shows to be."""
+    below, sure, end = _lines_below(lines, text, patience)
     if end and end.shape and end.shape.ends_message:
-        return len(below)
-    if (to_site := _count_to_site(text, below)) > sure:
-        return to_site + len(list(takewhile(lambda it: FOLLOW_UP.match(it.text), below[to_site:])))
-    paragraph = list(takewhile(lambda it: it.text and not it.shape, below[sure:]))
+        return below
+    if (count := _count_to_site(text, below)) > sure:
+        return [*below[:count], *takewhile(lambda it: FOLLOW_UP.match(it.text), below[count:])]
+    plain = takewhile(lambda it: it.text and not it.shape, below[sure:])
+    paragraph = list(takewhile(lambda it: not _is_another_writers(lines.line, it), plain))
     is_last_words = aborts and end and len(below) < LAST_WORDS_LINES
     if is_last_words or (_is_afterword(paragraph) and not _introduces(below[sure:], end)):
-        return sure + len(paragraph)
-    return sure
+        return below[:sure] + paragraph
+    return below[:sure]
 
 
 def _count_to_site(text: str, below: list[Line]) -> int:
@@ -99,15 +99,18 @@ def _lines_below(lines: Lines, text: str, patience: int) -> tuple[list[Line], in
 
 
 def _goes_on(first: Line, last: str, line: Line, after_blank: bool) -> bool:
-    if line.prefix and not first.prefix:
-        return False
-    if first.is_marked and not line.is_marked:
+    if _is_another_writers(first, line):
         return False
     if not last or last.endswith((":", ",")) or FOLLOW_UP.match(line.text) or line.is_marked:
         return not line.text.lstrip().startswith(("=====", "-----", "```"))
     if after_blank or "%|" in line.text:
         return False
     return line.indent > first.indent or (last.endswith(".") and bool(SENTENCE.match(line.text)))
+
+
+def _is_another_writers(first: Line, line: Line) -> bool:
+    """It has a prefix that the message's first line lacks, or lacks pytest's mark."""
+    return bool(line.prefix and not first.prefix) or (first.is_marked and not line.is_marked)
 
 
 def _is_afterword(paragraph: list[Line]) -> bool:
