@@ -10,11 +10,16 @@ from tracetool.model import Error, Format, Stack
 
 ANOMALY = Format("anomaly")
 
+CALL = r" (?P<node>\S+?)\.) «Traceback of forward call» that [\w ]+:"
 FORWARD = Shape(
     Role.OPENING,
-    r"(?P<warning>(?:Error detected in|(?P<earlier>Previous) calculation was induced by) "
-    r"(?P<node>\S+?)\.) «Traceback of forward call» that [\w ]+:",
+    r"(?P<warning>Error detected in" + CALL,
     example="Error detected in LogBackward0. Traceback of forward call that caused the error:",
+)
+EARLIER = Shape(
+    Role.OPENING,
+    r"(?P<warning>Previous calculation was induced by" + CALL,
+    example="Previous calculation was induced by Mul. Traceback of forward call that induced it:",
 )
 END = Shape(
     Role.INNER,
@@ -29,27 +34,17 @@ def read_forward_calls(lines: Lines) -> Iterator[Event]:
     printout = Printout(ANOMALY, "warning", link=Link.PRELUDE)
     while heading:
         printout.error = printout.error or Error("Warning", heading["warning"])
+        call = "call that led to it" if lines.line.shape is EARLIER else "forward call"
         following = next(lines.following(0), None)
         if following and following.shape is python.FRAME:
             stack = Stack(python.PYTHON, frames=python.read_python_frames(lines, STRAY_LINES)[::-1])
         else:
             stack = c10.read_stack(lines)
-        call = "call that led to it" if heading["earlier"] else "forward call"
         stack.purpose, stack.label = "forward", f"{call}: {heading['node']}"
         printout.stacks.append(stack)
         lines.take_next(END, STRAY_LINES)
-        heading = _earlier_call(lines)
+        heading = lines.take_next(EARLIER, STRAY_LINES)
     yield printout
 
 
-def _earlier_call(lines: Lines) -> Match | None:
-    for line in lines.following(STRAY_LINES):
-        if (match := line.fit(FORWARD)) and match["earlier"]:
-            lines.take()
-            return match
-        if line.is_foreign:
-            break
-    return None
-
-
-READERS = {FORWARD: read_forward_calls}
+READERS = dict.fromkeys((FORWARD, EARLIER), read_forward_calls)
