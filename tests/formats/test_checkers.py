@@ -1,0 +1,83 @@
+"""The reports of the sanitizers and of Valgrind."""
+
+from layouts import frames_of, log_of, offsets_of, printout_of, spans_of
+from reading import incident_of, report_of
+
+FREED = """
+==41==ERROR: AddressSanitizer: heap-use-after-free on address 0x602000000010 at pc 0x55a8143b636
+READ of size 4 at 0x602000000010 thread T0
+    #0 0x55a8143b635 in room::size() /src/room.cc:15
+    #1 0x55a8143a600 in _start (/opt/app/chat+0x6600)
+
+freed by thread T0 here:
+    #0 0x55a8143b700 in room::close() /src/room.cc:30
+
+SUMMARY: AddressSanitizer: heap-use-after-free /src/room.cc:15 in room::size()
+"""
+
+
+def test_a_sanitizers_later_stacks_are_the_history_of_the_block():
+    assert [(it.purpose, it.label) for it in printout_of(FREED).stacks] == [
+        ("failed", None),
+        ("history", "freed by thread T0 here"),
+    ]
+    assert "freed in room::close" in incident_of(FREED).findings[0].summary
+
+
+def test_a_sanitizers_offset_is_one_before_the_return_address():
+    assert offsets_of(FREED) == [(None, None), (None, 0x6601)]
+
+
+def test_a_sanitizers_report_ends_with_its_summary():
+    assert spans_of(FREED * 2) == [(1, 9), (11, 19)]
+
+
+def test_a_report_with_no_level_counts_if_frames_follow():
+    log = """
+        ThreadSanitizer: data race (pid=41)
+          Write of size 4 at 0x7b0400000800 by thread T1:
+            #0 room::join() /src/room.cc:9 (chat+0x12f5)
+            #1 main /src/main.cc:4 (chat+0x1400)
+    """
+    assert incident_of(log).error.type == "data race"
+
+
+def valgrind(text):
+    return "".join(f"==41== {it}\n" for it in log_of(text).splitlines())
+
+
+NULL_READ = """
+Invalid read of size 4
+   at 0x10A925: room::size() (room.cc:15)
+   by 0x10A9F0: main (main.cc:4)
+ Address 0x0 is not stack'd, malloc'd or (recently) free'd
+
+Process terminating with default action of signal 11 (SIGSEGV)
+ Access not within mapped region at address 0x0
+   at 0x10A925: room::size() (room.cc:15)
+   by 0x10A9F0: main (main.cc:4)
+"""
+
+
+def test_valgrinds_stack_at_the_death_is_no_history_of_a_block():
+    stacks = printout_of(valgrind(NULL_READ)).stacks
+    assert [(it.purpose, it.label) for it in stacks] == [
+        ("failed", None),
+        ("related", "at its death"),
+    ]
+
+
+def test_valgrinds_stack_of_a_reachable_block_is_no_error():
+    log = """
+        72 bytes in 1 blocks are still reachable in loss record 1 of 2
+
+           at 0x48417B4: malloc (vg_replace_malloc.c:381)
+           by 0x10A9F0: main (main.cc:4)
+    """
+    assert report_of(valgrind(log)).incidents == []
+
+
+def test_valgrinds_stack_goes_on_below_a_wrapped_frame():
+    head, tail = valgrind(NULL_READ).split("room::size() (room.cc:15)\n", 1)
+    log = f"{head}room::size() (in\n/opt/app/chat)\n{tail}"
+    assert frames_of(log, "name") == ["room::size", "main"]

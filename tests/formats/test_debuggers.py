@@ -1,0 +1,134 @@
+"""The stacks of lldb, eu-stack, systemd-coredump and pt-pmp."""
+
+import pytest
+from layouts import TRACEBACK, frames_of, log_of, names_of, offsets_of, printout_of
+from reading import culprit, incident_of, report_of, rules
+
+STOP = "* thread #1, name = 'app', stop reason = signal SIGSEGV: invalid address"
+
+
+def lldb(*calls, heading=STOP):
+    frames = (f"    frame #{at}: 0x000055555555{at}ff6 app`{it}\n" for at, it in enumerate(calls))
+    return f"{heading}\n{''.join(frames)}"
+
+
+def test_lldbs_fault_address_shows_a_null_pointer():
+    log = lldb("area + 4", "main + 9", heading=f"{STOP} (fault address: 0x8)")
+    assert [rule for rule, _ in rules(incident_of(log))] == ["null-dereference"]
+
+
+@pytest.mark.parametrize(
+    ("call", "function"),
+    [
+        ('geo::area(side=3, unit="cm") at geo.cc:8:3', "geo::area"),
+        ("geo::Area::operator(this=0x00007ffe1234)(int) at geo.cc:8:3", "geo::Area::operator()"),
+    ],
+)
+def test_lldbs_values_are_no_part_of_the_function(call, function):
+    assert frames_of(lldb(call, "main + 9"), "function") == [function, "main"]
+
+
+def test_lldbs_last_frame_counts_where_it_is_cut_short():
+    assert frames_of(lldb("area + 4", "run + 9") + "    frame #2: 0x00005\n", "index") == [0, 1, 2]
+
+
+@pytest.mark.parametrize("between", ["(lldb) run\n", TRACEBACK], ids=["a new run", "a traceback"])
+def test_two_stops_of_lldb_are_two_crashes(between):
+    found = names_of(lldb("area + 4", "main + 9") + between + lldb("side + 4", "main + 9"))
+    assert (found[0], found[-1]) == ([["area", "main"]], [["side", "main"]])
+
+
+def test_lldbs_one_frame_of_a_stop_is_the_stack_if_there_is_no_other():
+    assert names_of("Process 71 stopped\n" + lldb("area + 4")) == [[["area"]]]
+
+
+SYSTEMD = """
+Process 4242 (app) of user 1000 dumped core.
+
+Module libc.so.6 from deb glibc-2.36.amd64
+Stack trace of thread 4243:
+#0  0x000055d0c1a01139 decode (app + 0x1139)
+#1  0x000055d0c1a01250 n/a (app + 0x1250)
+#2  0x00007fb31d2a81f5 n/a (n/a + 0x0)
+
+Stack trace of thread 4242:
+#0  0x00007fb31d327e26 epoll_wait (libc.so.6 + 0x108e26)
+#1  0x000055d0c1a01400 main (app + 0x1400)
+"""
+
+
+def test_systemds_first_thread_is_the_one_that_crashed():
+    incident = incident_of(SYSTEMD)
+    assert [it.thread for it in incident.stacks] == ["4243", "4242"]
+    assert (incident.kind, culprit(incident).name) == ("signal", "decode")
+    read = printout_of(SYSTEMD)
+    assert [(it.lwp, it.purpose) for it in read.stacks] == [(4243, "failed"), (4242, "thread")]
+
+
+def test_what_systemd_does_not_know_stays_unknown():
+    assert frames_of(SYSTEMD, "function", "module") == [
+        ("decode", "app"),
+        (None, "app"),
+        (None, None),
+    ]
+    assert offsets_of(SYSTEMD) == [(None, 0x1139), (None, 0x1250), (None, None)]
+
+
+def test_coredumpctl_names_the_signal_above_the_stacks():
+    head = "Signal: 11 (SEGV)\nCommand Line: ./app\nExecutable: /opt/app\nHostname: node1\n"
+    (incident,) = report_of(log_of(head, "Message: " + SYSTEMD.lstrip())).incidents
+    assert (incident.error.signal, len(incident.stacks)) == ("SIGSEGV", 2)
+
+
+def test_a_signals_number_alone_is_no_core():
+    assert report_of("Signal: 15 (TERM)\nCommand Line: ./app\n").incidents == []
+
+
+def test_systemds_two_entries_on_one_process_are_one_crash():
+    died = (
+        "Process 4242 (app) of user 1000 terminated abnormally with signal 11/SEGV, processing..."
+    )
+    lines = [(77, died), *((78, it) for it in SYSTEMD.splitlines() if it)]
+    log = "".join(f"Mar 05 10:30:16 node1 systemd-coredump[{pid}]: {it}\n" for pid, it in lines)
+    (incident,) = report_of(log).incidents
+    assert (incident.error.signal, culprit(incident).name) == ("SIGSEGV", "decode")
+
+
+EU_STACK = """
+PID 4242 - process
+TID 4242:
+#0  0x00007f00a7aa960c     read - libc.so.6
+    ../sysdeps/unix/read.c:26:10
+eu-stack: cannot read a module's debug file
+#1  0x000055d0c1a01400 - 1 main - app
+    /src/main.c:9:3
+TID 4243:
+#0  0x00007f00a7aa9700     poll - libc.so.6
+"""
+
+
+def test_eu_stack_gives_each_frames_source_below_it():
+    places = [("read", "../sysdeps/unix/read.c", 26), ("main", "/src/main.c", 9)]
+    assert frames_of(EU_STACK, "name", "file", "line") == places
+
+
+def test_a_thread_far_below_is_of_another_dump():
+    head, tail = EU_STACK.split("TID 4243")
+    assert len(report_of(head + "serving a request\n" * 60 + "TID 4243" + tail).incidents) == 2
+
+
+def test_a_dump_of_eu_stack_ends_at_another_printout():
+    log = log_of(EU_STACK, TRACEBACK, "tracetool: forked without exec\n")
+    assert not printout_of(log).facts.forked
+
+
+def test_pt_pmp_counts_the_threads_of_each_stack():
+    log = log_of("""
+        7 __lll_lock_wait(libpthread.so.0),??(libdb.so.1),lock(pool.cc:9),start_thread,clone
+        1 poll(libc.so.6),serve(net.cc:40),main(main.cc:4)
+    """)
+    assert frames_of(log, "function", "module", "line")[1:3] == [
+        (None, "libdb.so.1", None),
+        ("lock", None, 9),
+    ]
+    assert [it.label for it in printout_of(log).stacks] == ["7 threads", None]
