@@ -103,7 +103,7 @@ FEEDING = at(A + 8, method("Feed::push", A), "work")
         "nobody joins the main thread": (
             dump(FEEDING, worker(JOIN, method("Feed::stop", A)), main(SLEEP, "Feed::tick ()"))
             + owner(1, 2),
-            "possible join-deadlock 1 2",
+            "likely join-deadlock 1 2",
         ),
         "a joiner whose thread is not in the dump": (
             dump(main(joining(9), method("Feed::stop", A)), FEEDING),
