@@ -63,6 +63,7 @@ def stack_overflow(incident: Incident) -> Finding | None:
     length = found.period * found.repeats
     # A trace that is cut off inside the repeats hides how deep they go.
     is_cut = found.start + length + found.period >= len(frames) and length >= CUT_DEEP
+    is_cut &= frames[-1].roles.isdisjoint(("main", "startup"))
     is_deep = is_cut or max(length, frames[-1].index or 0) >= VERY_DEEP
     if not is_stated:
         # The arguments of the frame that hit the stack's end are not set yet, and may look null.
