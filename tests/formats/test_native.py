@@ -227,6 +227,15 @@ def test_a_tombstone_gives_the_type_of_an_uncaught_exception():
     assert incident.error.message == "too loud"
 
 
+def test_nodes_abort_has_the_scripts_stack_too():
+    script = incident_of(fixture("producers/node_abort")).stacks[1]
+    assert [(it.name, it.file, it.line) for it in script.frames[:3]] == [
+        ("shutDown", "/opt/app/node_abort.js", 2),
+        (None, "/opt/app/node_abort.js", 4),
+        ("Module._compile", "node:internal/modules/cjs/loader", 1521),
+    ]
+
+
 def test_a_fortran_error_with_no_trace_is_a_failure():
     incident = incident_of("At line 7 of file io.f90\nFortran runtime error: End of file\n")
     assert (incident.kind, incident.error.file, incident.error.line) == ("exception", "io.f90", 7)

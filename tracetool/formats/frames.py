@@ -54,7 +54,7 @@ def add_source(above: Frame | None, line: Line, shape: Shape = SOURCE_BELOW) -> 
 
 
 def named_frame(name: str | None, file: str | None, line: int | None) -> Frame:
-    """A frame of Python or Java, whose function is printed as a bare name."""
+    """A frame of Python, Java or JavaScript, whose function is printed as a bare name."""
     return Frame(function=name, name=name, file=file, line=line)
 
 

@@ -4,14 +4,15 @@ from collections.abc import Iterator
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Link, Printout
-from tracetool.formats.frames import number_of
+from tracetool.formats.frames import named_frame, number_of
 from tracetool.formats.messages import PATIENCE, PATIENCE_FOR_TRACE, read_message
 from tracetool.lazy import regex
 from tracetool.logs.shapes import Match, Role, Shape
-from tracetool.model import Error, Format
+from tracetool.model import Error, Format, Stack
 from tracetool.symbols.demangle import demangle_type
 
 RUNTIME = Format("runtime")
+NODE = Format("node")
 
 TYPE_AND_MESSAGE = r"(?P<type>[\w:]+(?:<.*?>)?)(?:: (?P<message>.*))?"
 THROWN = Shape(
@@ -126,6 +127,15 @@ FORTRAN_ERROR = Shape(
     r"«Fortran runtime error: »(?P<message>.+)",
     example="Fortran runtime error: End of file",
 )
+JAVASCRIPT = Shape(
+    Role.LINE, r"-+ «JavaScript stack trace» -+$", example="----- JavaScript stack trace -----"
+)
+JAVASCRIPT_FRAME = Shape(
+    Role.LOOSE_FRAME,
+    r"^(?P<index>\d{1,4}): (?=.{0,1000}?‹js:\d|\.ts:\d|node:›)"
+    r"(?:(?!at )(?P<function>[^\s()][^()]{0,200}) \()?(?P<file>[^\s()]+):(?P<line>\d{1,9}):\d+\)?$",
+    example="1: shutDown (/opt/app/server.js:2:11)",
+)
 
 FORTRAN_SITE = regex(r"At line (?P<line>\d{1,9}) of file (?P<file>\S+)")
 TYPE_NAME = regex(r"[\w:]+(?:[<( *].*)?")
@@ -210,6 +220,17 @@ def read_fortran_error(lines: Lines) -> Iterator[Event]:
     yield Printout(RUNTIME, "exception", error, aborts=True)
 
 
+def read_javascript(lines: Lines) -> Iterator[Event]:
+    """When Node aborts, it prints the script's stack below the native one."""
+    lines.take_first()
+    stack = Stack(NODE, purpose="related", label="called from JavaScript")
+    while match := lines.take_next(JAVASCRIPT_FRAME):
+        frame = named_frame(match["function"], match["file"], number_of(match["line"]))
+        frame.index = int(match["index"])
+        stack.frames.append(frame)
+    yield Printout(NODE, stacks=[stack], is_vague=True)
+
+
 READERS = {
     THROWN: read_terminate,
     WHAT: read_terminate,
@@ -229,4 +250,5 @@ READERS = {
     GLIB_FATAL: read_assertion,
     FATAL: read_assertion,
     FORTRAN_ERROR: read_fortran_error,
+    JAVASCRIPT: read_javascript,
 }
