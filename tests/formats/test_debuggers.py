@@ -29,7 +29,7 @@ def test_lldbs_values_are_no_part_of_the_function(call, function):
 
 
 def test_lldbs_last_frame_counts_where_it_is_cut_short():
-    assert frames_of(lldb("area + 4", "run + 9") + "    frame #2: 0x00005\n", "index") == [0, 1, 2]
+    assert frames_of(lldb("area + 4", "run + 9") + "    frame #2:\n", "index") == [0, 1, 2]
 
 
 @pytest.mark.parametrize("between", ["(lldb) run\n", TRACEBACK], ids=["a new run", "a traceback"])

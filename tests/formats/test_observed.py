@@ -39,9 +39,16 @@ def test_an_observation_belongs_to_the_dump_above(line, fact, value):
     assert getattr(printout_of(f"{DUMP}tracetool: {line}\n").facts, fact) == value
 
 
+def test_every_observation_below_a_dump_is_read():
+    log = f"{DUMP}tracetool: parent of 80\ntracetool: forked without exec\n"
+    facts = printout_of(log).facts
+    assert (facts.children, facts.forked) == ((80,), True)
+
+
 def test_a_fault_is_of_the_thread_that_got_it():
     got = "tracetool: LWP 72 got SIGSEGV (Segmentation fault) at address 0x8\n"
     incident = incident_of(DUMP + got)
+    assert [it.purpose for it in printout_of(DUMP + got).stacks] == ["thread", "failed"]
     assert (incident.kind, culprit(incident).name) == ("signal", "decode")
     assert [rule for rule, _ in rules(incident)] == ["null-dereference"]
 

@@ -66,14 +66,17 @@ def test_an_error_above_a_trace_has_its_loggers_site():
     assert (error.message, error.file, error.line) == ("the sums differ", "books.cc", 12)
 
 
-def test_talk_of_a_crash_does_not_overrule_a_dumps_own_signal():
-    log = """
-        The first try ended in a crash, so here is the second.
-        Program received signal SIGINT, Interrupt.
-        #0  0x000055d0c1a01139 in ledger::close () at books.cc:12
-        #1  0x000055d0c1a01190 in main () at main.cc:4
-    """
-    assert incident_of(log).kind == "snapshot"
+@pytest.mark.parametrize(
+    ("above", "kind"),
+    [
+        ("It crashes on start.", "signal"),
+        ("It is slow on start.", "snapshot"),
+        ("It crashed once.\nProgram received signal SIGINT, Interrupt.", "snapshot"),
+    ],
+)
+def test_the_words_above_a_pasted_stack_say_whether_it_is_a_crash(above, kind):
+    stack = "#0  close_year () at books.c:12\n#1  0x000055d0c1a01190 in main () at main.c:4\n"
+    assert incident_of(f"{above}\n{stack}").kind == kind
 
 
 @pytest.mark.parametrize(
@@ -98,12 +101,12 @@ def test_a_frame_between_others(line, parts):
 @pytest.mark.parametrize(
     "text",
     [
-        "Uses of the flag:\nTraceback:\n(books.cc:12)\n(years.cc:40)\n",
+        "uses of the flag\n(books.cc:12)\n(years.cc:40)\n(main.cc:7)\n",
         "#1 0x000055d0c1a01139 ledger::close() at books.cc\n    /src/books.cc:12\n",
     ],
     ids=["places", "one frame and its source"],
 )
-def test_less_than_two_frames_are_no_trace(text):
+def test_places_alone_or_one_frame_are_no_trace(text):
     assert report_of(text).incidents == []
 
 

@@ -1,6 +1,7 @@
 """Paddle's reports, whole and with their headings cut off."""
 
 import pytest
+from job_logs import on_rank
 from layouts import TRACEBACK, errors_of, frames_of, names_of, offsets_of, printout_of
 from reading import incident_of, rules
 
@@ -47,7 +48,7 @@ def test_the_oldest_layout_has_its_message_above_the_frames():
 
 
 def test_the_oldest_layouts_own_message_is_not_the_error_above_it():
-    log = TRACEBACK + "[E305 10:30:16.238 run.cc:9] Too wide. at [ops/mul.cc:63]\n"
+    log = on_rank(1, "KeyError: 3") + "[E305 10:30:16.238 run.cc:9] Too wide. at [ops/mul.cc:63]\n"
     log += "PaddlePaddle Call Stacks: \n" + old_frames(CALLS)
     assert [it[0] for it in errors_of(log)] == ["KeyError", None]
 

@@ -2,6 +2,7 @@
 
 import pytest
 from layouts import frames_of, log_of, names_of, offsets_of, printout_of, spans_of
+from reading import incident_of
 
 FATAL = "Fatal Python error: Segmentation fault\n\n"
 FRAMES = '  File "feed.py", line 4 in pull\n  File "fit.py", line 9 in main\n'
@@ -10,6 +11,10 @@ FRAMES = '  File "feed.py", line 4 in pull\n  File "fit.py", line 9 in main\n'
 @pytest.mark.parametrize("head", [FATAL, ""], ids=["below the error", "alone"])
 def test_faulthandlers_frames_are_innermost_first_without_their_heading(head):
     assert names_of(head + FRAMES) == [[["pull", "main"]]]
+
+
+def test_a_timeouts_frames_are_a_hang_without_their_heading():
+    assert incident_of("Timeout (0:05:00)!\n" + FRAMES).kind == "hang"
 
 
 def test_a_tracebacks_frames_below_a_dump_are_not_its_own():
@@ -81,7 +86,7 @@ def test_py_spys_locals_are_no_frames():
 
 def test_a_line_between_py_spys_heading_and_its_frames():
     log = 'Thread 41 (idle): "MainThread"\nstep 3\n    pull (feed.py:4)\n    main (fit.py:9)\n'
-    assert names_of(log) == [[["pull", "main"]]]
+    assert [(it.thread, len(it.frames)) for it in incident_of(log).stacks] == [("41", 2)]
 
 
 PYSTACK_FRAMES = """\

@@ -16,10 +16,10 @@ def test_a_traceback_that_ends_at_its_raise_has_that_error():
     assert errors_of(f'{HEAD}    raise ValueError("no rows")\n') == [("ValueError", "no rows")]
 
 
-@pytest.mark.parametrize("indent", ["", "    "])
-def test_an_exception_may_have_any_name(indent):
-    log = "".join(f"{indent}{it}\n" for it in f"{HEAD}Refused: no rows".splitlines())
-    assert errors_of("loading\n" + log) == [("Refused", "no rows")]
+@pytest.mark.parametrize("stray", ["", "flushing\n"])
+def test_an_exception_may_have_any_name(stray):
+    log = HEAD.replace("last):\n", f"last):\n{stray}") + "Refused: no rows\n"
+    assert errors_of(log) == [("Refused", "no rows")]
 
 
 def test_a_progress_bar_is_not_the_exception():

@@ -45,7 +45,7 @@ def read_message(
     """The message that begins with `text` in the line just taken. Its other lines are taken too."""
     text = text or ""
     own = _own_lines(lines, text, aborts, patience)
-    lines.take_all([it for it in own if it.text])
+    lines.take_all(own)
     texts = [text, *(it.text.strip() for it in own)]
     if len(texts) > limits.MAX_MESSAGE_LINES:
         lines.notes.add(Note(limits.MESSAGE_NOTE))

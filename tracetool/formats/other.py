@@ -142,8 +142,6 @@ def _run(lines: Lines, is_headed: bool) -> Run:
         frame = _parse(line, above, is_headed) if line.text else None
         if above and (_is_excerpt(line, run[0][0]) if above.file else add_source(above, line)):
             run.append((line, None))
-        elif frame and not above and line.shape and line.shape.is_distinct:
-            break  # Its format has a reader of its own.
         elif frame and (not above or _goes_on(above, frame, line, gap)):
             run.append((line, above := frame))
             gap = 0
