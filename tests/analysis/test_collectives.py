@@ -1,8 +1,9 @@
 """Which rank the others wait for in a collective."""
 
 import pytest
-from job_logs import fatal, shown, waits, watchdog
-from reading import invoke, primary, report_of
+from dumps import CONDITION, READ, cases, dump, main, worker
+from job_logs import LOST_PEER, fatal, on_rank, shown, waits, watchdog
+from reading import culprit, invoke, primary, report_of, rules
 
 
 def is_told(rank, enqueued, group=0):
@@ -74,3 +75,106 @@ def test_a_table_of_many_rows_still_fits_the_screen():
     log = "".join(waits(rank, number=100 + rank, group=rank) for rank in range(40))
     assert len(invoke("parse", text=log).stdout.splitlines()) <= 45
     assert "#139 ALLREDUCE" in shown(log, "--full")
+
+
+def dump_of(rank, *frames):
+    """As py-spy prints it."""
+    lines = [f"Process 7{rank}: python fit.py", f'Thread 7{rank} (idle): "MainThread"']
+    lines += [f"    {it}" for it in frames]
+    return "".join(f"[rank{rank}]: {line}\n" for line in lines)
+
+
+REDUCING = "all_reduce (torch/distributed/distributed_c10d.py:2501)", "step (fit.py:20)"
+SAVING = "wait (threading.py:327)", "save (fit.py:31)"
+DESYNC = (
+    "   - [2] finished collective #89, but didn't join collective #90 (count from 1)\n"
+    "     [0, 1] joined but didn't finish collective #90 (count from 1)\n"
+)
+SENTENCES = {
+    "one silent rank": (
+        waits(0) + waits(2),
+        "Rank 1 did not report it, so never arrived, unless the log lacks its output.",
+    ),
+    "silent ranks that may be outside its group": (
+        "WORLD_SIZE=8\n" + waits(0, group=3) + waits(1, group=3),
+        "The log does not say which of the silent ranks are in its group.",
+    ),
+    "every rank": (
+        "WORLD_SIZE=2\n" + waits(0) + waits(1),
+        "Every rank timed out: look for mismatched calls or the network.",
+    ),
+    "a rank of another group": (
+        waits(0, group=3) + waits(1, group=3) + is_told(2, 12),
+        "The log shows no rank that is behind in its group.",
+    ),
+    "a rank that only lost its peer": (
+        waits(0) + on_rank(1, LOST_PEER),
+        "Rank 1 reported no timeout, so may have come late.",
+    ),
+    "a rank that was dumped elsewhere": (
+        waits(0) + dump_of(1, *SAVING),
+        "Rank 1 did not arrive: it is at fit.py:31.",
+    ),
+    "two such ranks": (
+        waits(0) + dump_of(1, *SAVING) + dump_of(2, *SAVING),
+        "Ranks 1-2 did not arrive: rank 1 is at fit.py:31.",
+    ),
+    "a barrier that names the rank": (
+        on_rank(0, "RuntimeError: [Rank 0]: Ranks 2, 5 failed to pass monitoredBarrier in 9000 ms"),
+        "Ranks 2, 5 did not arrive.",
+    ),
+    "a mismatch": (
+        waits(0) + waits(1, operation="BROADCAST") + waits(2),
+        "ranks 0, 2 called ALLREDUCE of 8 elements, and rank 1 called BROADCAST of 8 elements.",
+    ),
+    "one thread in a collective": (
+        dump_of(0, *REDUCING),
+        "Thread 70 waits in all_reduce for the other ranks. Rank 0 reached it. The log states no "
+        "world size, so a higher rank may be absent.",
+    ),
+}
+
+
+@cases(SENTENCES)
+def test_the_finding_says_what_the_log_shows_of_the_other_ranks(text, expected):
+    assert primary(report_of(text)).findings[0].summary.endswith(expected)
+
+
+def test_a_mismatch_is_only_likely_where_no_line_names_the_group():
+    log = waits(0, group=None) + waits(1, operation="BROADCAST", group=None)
+    assert rules(primary(report_of(log)))[0] == ("collective-mismatch", "likely")
+
+
+def test_the_late_ranks_own_finding_says_once_who_waits_for_it():
+    log = dump_of(0, *REDUCING) + dump_of(1, *SAVING) + dump_of(2, *SAVING)
+    summary = report_of(log).incidents[1].findings[0].summary
+    assert summary.count("Rank 0 reached a collective without it.") == 1
+
+
+@pytest.mark.parametrize(
+    ("log", "row"),
+    [
+        (waits(0) + DESYNC, "1 0 #90 waits in it"),
+        (waits(0) + DESYNC, "2 0 #89 has finished it"),
+        (waits(0) + dump_of(1, *SAVING), "1 fit.py:31 waiting on a condition in save"),
+        (waits(0) + dump_of(1, *REDUCING), "1 fit.py:20 waits in a collective"),
+        (waits(0) + dump_of(1, *REDUCING) + DESYNC, "1 0 #90 fit.py:20 waits in it"),
+    ],
+)
+def test_the_table_says_how_each_rank_stands(log, row):
+    assert row in shown(log)
+
+
+def test_a_failure_with_no_collective_has_no_table():
+    assert "ending" not in shown(on_rank(0, LOST_PEER) + on_rank(1, "KeyError: 'label'"))
+
+
+def test_a_rank_that_sleeps_in_a_collective_has_hung_at_its_own_call():
+    incident = primary(report_of(dump(main(CONDITION, "c10d::Work::wait", "step"))))
+    assert (incident.kind, rules(incident)) == ("hang", [("collective-timeout", "likely")])
+    assert culprit(incident).name == "c10d::Work::wait"
+
+
+def test_the_culprit_is_in_the_thread_that_waits_for_the_ranks():
+    incident = primary(report_of(dump(main(READ, "fetch"), worker(CONDITION, "c10d::Work::wait"))))
+    assert (incident.culprit.stack, rules(incident)) == (1, [("collective-timeout", "likely")])

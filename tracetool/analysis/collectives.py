@@ -158,9 +158,11 @@ class Ranks:
             return elsewhere, f"{_capital(elsewhere)} reported no timeout, so may have come late."
         if self.waiting < self.seen:
             return [], "The log shows no rank that is behind in its group."
+        is_dumped = all(self.failures[rank].incident.dump for rank in self.waiting)
+        verb = "reached it" if is_dumped else "timed out"
         if self.world_size:
-            return [], "Every rank timed out: look for mismatched calls or the network."
-        text = "timed out. The log states no world size, so a higher rank may be absent."
+            return [], f"Every rank {verb}: look for mismatched calls or the network."
+        text = f"{verb}. The log states no world size, so a higher rank may be absent."
         return [], f"{_capital(sorted(self.waiting))} {text}"
 
     def _behind(self) -> list[Collective]:

@@ -36,6 +36,8 @@ def link_to_causes(failures: list[Failure]) -> list[Failure]:
             failure.effect = "unknown" if may_be_handled(failure.incident) else "fatal"
     for cause in [it.cause for it in live if it.cause and it.cause.effect == "unknown"]:
         cause.effect = "fatal"
+    if first.effect != "fatal":
+        first = next((it for it in live if it.effect == "fatal"), first)
     return [first, *(it for it in failures if it is not first)]
 
 

@@ -1,7 +1,7 @@
 """A death is told once, by the witness that knows the most: the process, or else who saw it end."""
 
 from tracetool.analysis.errors import message_of, signal_of
-from tracetool.analysis.failures import Failure, Part
+from tracetool.analysis.failures import Failure, Part, may_be_handled
 
 # A line repeats an error if their messages agree this far.
 SAME_START = 20
@@ -46,6 +46,8 @@ def _best_last_line(
 
 
 def _drop_told_exits(exits: list[Failure], own: list[Failure]) -> None:
+    # Only the exit shows that the job failed, where its process printed more after the error.
+    own = [it for it in own if not may_be_handled(it.incident)]
     signals = {(it.incident.test, signal_of(it.incident)) for it in own}
     signals |= {(it.incident.test, "SIGABRT") for it in own if it.incident.facts.aborts}
     origins = {origin for it in own for origin in it.origins}
