@@ -4,9 +4,9 @@ import re
 import re._parser
 from pathlib import Path
 
+import crash_logs
 import pytest
-from capturing import tracetool as command
-from reading import primary, report_of
+from reading import call, invoke, primary, report_of
 
 import tracetool
 from tracetool import pipeline
@@ -153,7 +153,7 @@ def test_a_projects_own_cause_gives_a_finding_and_leaves_the_fingerprint(tmp_pat
 def test_a_bad_causes_file_is_named(tmp_path, before, after, complaint):
     path = Path(tmp_path, "causes.toml")
     path.write_text(OWN.replace(before, after))
-    done = command("parse", "--causes", path, input=b"")
+    done = call("parse", "--causes", path, input=b"")
     assert done.returncode == 2 and complaint in done.stderr.decode()
 
 
@@ -161,3 +161,39 @@ def test_a_pattern_that_a_log_makes_slow_counts_as_not_found(tmp_path):
     (tmp_path / "causes.toml").write_text(OWN.replace("no seat for ", "(a|aa)+(a|aa)+$"))
     log = raised("RuntimeError: " + "a" * 1000 + "!")
     assert primary(tracetool.analyze(text=log, causes=tmp_path / "causes.toml")).findings == []
+
+
+TORCH = "/v/site-packages/torch/nn/linear.py"
+NO_MEMORY = "CUDA out of memory. Tried to allocate 2.00 GiB"
+
+
+@pytest.mark.parametrize(
+    ("log", "where"),
+    [
+        (
+            crash_logs.raised(f"RuntimeError: {NO_MEMORY}", f"forward in {TORCH}", "fit"),
+            "at fit.py:3",
+        ),
+        (crash_logs.c10_error(NO_MEMORY, "Pool::grow()"), "in Pool::grow"),
+    ],
+)
+def test_a_cause_is_placed_at_the_users_line_or_else_in_the_function(log, where):
+    assert where in finding_of(log).summary
+
+
+def test_an_entry_without_a_headline_has_that_of_its_rule():
+    log = raised("ModuleNotFoundError: No module named 'yaml'")
+    assert rule_texts()[finding_of(log).rule].headline in invoke("parse", text=log).stdout
+
+
+def test_a_rule_is_explained_with_the_advice_of_its_own_entries_alone():
+    text = " ".join(invoke("explain", "shared-memory").stdout.split())
+    assert "Enlarge /dev/shm" in text and "pip install" not in text
+
+
+def test_a_warning_is_given_no_cause():
+    log = "[W305 10:30:16.238 Allocator.cpp:9] Warning: " + crash_logs.c10_error(
+        NO_MEMORY, "grow()"
+    )
+    incident = primary(report_of(log))
+    assert (incident.kind, incident.findings) == ("warning", [])

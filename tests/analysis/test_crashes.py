@@ -105,6 +105,10 @@ CULPRITS = {
         "    @     0x7f4d9f634050  (unknown)\n    @     0x55f85b3cc1b7  main\n",
         "pack",
     ),
+    "a handler that faults itself, and not what it interrupted": (
+        crash("on_alarm", HANDLER, "pack", "main"),
+        "on_alarm",
+    ),
     "above a named function of libc": (
         "Caught signal 11\n" + own_trace("compare", "/lib/libc.so.6(qsort+0x1f)", "sort", "main"),
         "compare",
@@ -217,6 +221,11 @@ TITLES = {
     "a lambda": (
         crash("operator() (__closure=0x5555a000) at app.cc:7", "main"),
         "SIGSEGV in the lambda at app.cc:7",
+    ),
+    "a name that is only the last export before the code": (
+        "RuntimeError: no such page\n"
+        "00007FFD5B41FF4100007FFD5B41D000 pack.dll!Init [<unknown file> @ <unknown line number>]\n",
+        "RuntimeError in code near Init: no such page",
     ),
     "a long name": (crash(LONG, "main"), "SIGSEGV in LeveledStrategy::pick_overlapping_files"),
     "a dump": (pasted("pack", "main"), "Snapshot in pack"),

@@ -3,6 +3,8 @@
 import re
 
 import pytest
+from crash_logs import crash, raised
+from dumps import native, pystack, python
 from reading import LOGS, fixture, incident_of, primary
 
 import tracetool
@@ -102,3 +104,37 @@ def test_the_order_of_stripped_threads_does_not_count(name):
 def test_rusts_short_and_full_backtraces_agree():
     short, full = (fixture(f"neighbours/rust_index.{it}") for it in ("short", "full"))
     assert fingerprint(short) == fingerprint(full)
+
+
+LIBRARY = [f"{it} in /v/site-packages/torch/nn.py" for it in ("linear", "forward", "apply")]
+RECURSION = "RecursionError: maximum recursion depth exceeded"
+VISIT = "std::visit () at /usr/include/c++/12/variant:1"
+
+
+def locked_in(caller):
+    return pystack([native("pthread_mutex_lock"), native("flush", "app.so"), python(caller)])
+
+
+def anomaly(function):
+    return fixture("torch/anomaly_python").replace("in gradient_penalty", f"in {function}", 1)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_same"),
+    [
+        (raised("KeyError", *LIBRARY, "fit"), raised("KeyError", *LIBRARY, "test"), False),
+        (raised(RECURSION, "encode"), raised(RECURSION, "decode"), False),
+        (crash(["walk", VISIT] * 200), crash(["walk"] * 400), True),
+        (locked_in("save"), locked_in("load"), True),
+        (anomaly("penalty"), anomaly("distance"), False),
+    ],
+    ids=[
+        "the user's function, far outside a library's",
+        "an overflow with no recursion in sight",
+        "the runtime's frames in a recursion",
+        "Python's callers of a native wait",
+        "the forward call of a bad gradient",
+    ],
+)
+def test_which_frames_count(one, other, is_same):
+    assert (fingerprint(one) == fingerprint(other)) == is_same

@@ -84,7 +84,8 @@ def roles_of(frames: list[Frame]) -> frozenset[FrameRole]:
 
 def _handles_crash(stack: Stack) -> bool:
     """A handler that ran into a fault of its own is at work, and not waiting or printing."""
-    is_reporting = not roles_of(stack.frames[:TOP_FRAMES]).isdisjoint(("waiting", *CRASH_WORK))
+    top = roles_of(_handlers_frames(stack)[:TOP_FRAMES])
+    is_reporting = not top.isdisjoint(("waiting", *CRASH_WORK))
     return is_under_crash_handler(stack) and (is_reporting or stack.purpose != "failed")
 
 
@@ -133,9 +134,12 @@ def is_under_crash_handler(stack: Stack) -> bool:
 
 def signal_in_handler(stack: Stack) -> str | None:
     """The fault that a debugger shows as the argument of the thread's handler."""
+    return FAULT_NUMBERS.get(_signal_argument(_handlers_frames(stack)) or 0)
+
+
+def _handlers_frames(stack: Stack) -> list[Frame]:
     frames = stack.frames[:MAX_HANDLER_FRAMES]
-    signal = next((at for at, it in enumerate(frames) if "signal-frame" in it.roles), 0)
-    return FAULT_NUMBERS.get(_signal_argument(frames[:signal]) or 0)
+    return frames[: next((at for at, it in enumerate(frames) if "signal-frame" in it.roles), 0)]
 
 
 def _signal_argument(handler: list[Frame]) -> int | None:
