@@ -20,7 +20,7 @@ PROBED_LINES, PROBED_COLUMNS = 200, 1_000
 # A debugger's string value may hold anything, also a whole trace.
 STRING = r'"(?:[^"\\]|\\.)*+"'
 PRINTED_STRING = regex(rf"(?:0x[0-9a-f]+(?: <[^<>]*>)? | = ){STRING}")
-ARGUMENT_STRING = regex(rf"(?:0x[0-9a-f]+(?: <[^<>]*>)? | = |(?<=[(,] |\w\()\w+=){STRING}")
+ARGUMENT_STRING = regex(rf"(?:0x[0-9a-f]+(?: <[^<>]*>)? | = |(?<=[(,] |.\()\w+=){STRING}")
 STRING_END = regex(r"""(?<!\\)["'](?:[,)}\]]{1,4}(?: ?"\w+":.*)?| ?\})?$""")
 # A progress bar leaves its line open for whoever prints next.
 GLUED_RANK = regex(r"\[(?<=[^\"'`]\[)rank\d+\]:")

@@ -1,0 +1,44 @@
+"""Which process printed a line, where several labels or none stand before it."""
+
+from job_logs import on_rank, traceback
+from reading import report_of
+
+
+def origins(text):
+    return [(it.origin, it.error.type) for it in report_of(text).incidents]
+
+
+def test_the_global_rank_is_the_origin_and_not_the_launchers_number():
+    log = traceback("KeyError: 1", prefix="[default1]:[rank5]: ")
+    assert origins(log) == [("rank5", "KeyError")]
+
+
+def test_a_local_number_stands_for_the_global_rank_that_it_was_seen_with():
+    before = "[default1]:starting\n[default1]:[rank5]: loading the shard\n"
+    assert origins(before + traceback("KeyError: 1", prefix="[default1]:")) == [
+        ("rank5", "KeyError")
+    ]
+
+
+def test_a_task_that_speaks_for_several_ranks_is_no_rank():
+    before = "1: [rank4]: loading the shard\n1: [rank5]: loading the shard\n"
+    assert origins(before + traceback("KeyError: 1", prefix="1: ")) == [("task1", "KeyError")]
+
+
+def test_a_rank_that_prints_behind_anothers_open_line_keeps_its_own_traceback():
+    heading, *rest = on_rank(1, "KeyError: 1").splitlines(True)
+    log = "".join(f"node1  | {it}" for it in ["[rank0]: saving" + heading, *rest])
+    (incident,) = report_of(log).incidents
+    assert (incident.origin, incident.source.first_line) == ("rank1", 1)
+
+
+def test_the_frames_of_a_long_message_stay_with_the_rank_of_its_first_line():
+    frames = "".join(
+        f"frame #{at}: app::step{at}() + 0x10 (0x7f0{at} in libapp.so)\n" for at in range(30)
+    )
+    log = (
+        "[rank3]:[E305 10:30:16.238 comm.cpp:63] the ring is broken\n"
+        f"Exception raised from step0 at comm.cpp:60 (most recent call first):\n{frames}"
+    )
+    (incident,) = report_of(log).incidents
+    assert (incident.origin, len(incident.stacks[0].frames)) == ("rank3", 30)
