@@ -61,10 +61,10 @@ class Tally(Struct):
 
     groups: dict[str, Group] = {}
     files: int = 0
-    notes: list[str] = []
+    notes: list[Note] = []
     errors: list[str] = []
-    # The notes that say that part of a file was not read.
-    losses: list[str] = []
+    # The fingerprints that get no row, since they go with their causes.
+    consequences: set[str] = set()
 
     def merge(self, other: "Tally") -> None:
         for group in other.groups.values():
@@ -72,11 +72,7 @@ class Tally(Struct):
         self.files += other.files
         self.notes += other.notes
         self.errors += other.errors
-        self.losses += other.losses
-
-    def add_notes(self, notes: list[Note]) -> None:
-        self.notes += [note.text for note in notes]
-        self.losses += [note.text for note in notes if note.is_loss]
+        self.consequences |= other.consequences
 
     def add(self, new: Group) -> None:
         group = self.groups.setdefault(new.fingerprint, Group(new.fingerprint, new.title, new.kind))
@@ -113,8 +109,11 @@ def group_files(
     for group in total.groups.values():
         group.known = group.fingerprint in known
     total.groups = dict(sorted(total.groups.items(), key=lambda it: -it[1].count))
+    seen = {*known, *total.groups, *total.consequences}
+    total.notes = [it for it in total.notes if it.unless_seen not in seen]
     if total.errors:
-        total.notes.insert(0, f"{counted(len(total.errors), 'file')} could not be read or counted")
+        files = counted(len(total.errors), "file")
+        total.notes.insert(0, Note(f"{files} could not be read or counted"))
     return total
 
 
@@ -213,7 +212,7 @@ def _tally(log: Log, tick: Callable[[], None] = lambda: None) -> Tally:
         return Tally(errors=[f"cannot read {log.name}: {error.strerror or error}"])
     except Exception as error:  # One log that trips a rule must not cost the thousands of others.
         return Tally(errors=[f"cannot read {log.name}: a bug in tracetool ({error!r})"])
-    total.add_notes(named_notes(log.name, notes))
+    total.notes += named_notes(log.name, notes)
     return total
 
 
@@ -231,20 +230,22 @@ def _tally_log(text: Text) -> Tally:
     """A consequence goes with its cause, and gets no row."""
     analysis = Analysis(Settings(looks_up_names=False))
     analysis.read(text)
-    result, tally = analysis.finish(), Tally(files=1)
+    result = analysis.finish()
+    tally = Tally(files=1, notes=result.notes)
+    tally.consequences = {it.incident.fingerprint for it in result.failures if it.cause}
     for failure in sorted(result.failures, key=lambda it: it.incident.order):
         if not failure.cause:
             first, count = failure.incident, failure.count
             seen = Seen(text.name, first.source.first_line, count, None)
             tally.add(Group(first.fingerprint, first.title, first.kind, count, seen=[seen]))
-    tally.add_notes(result.notes)
     return tally
 
 
 def _tally_report(text: Text) -> Tally:
     report = _decode(b"".join(text.chunks).decode("utf-8-sig", "replace"))
     tally = Tally(files=1)
-    tally.add_notes([Note(f"{text.name}: {it}", bool(LOSS.search(it))) for it in report.notes])
+    tally.notes = [Note(f"{text.name}: {it}", bool(LOSS.search(it))) for it in report.notes]
+    tally.consequences = {it.fingerprint for it in report.incidents if it.cause is not None}
     for incident in (it for it in report.incidents if it.cause is None):
         fingerprint, kind, source = incident.fingerprint, incident.kind, incident.source
         if not FINGERPRINT.fullmatch(fingerprint):

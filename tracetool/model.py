@@ -91,6 +91,8 @@ class Note(Struct, frozen=True):
     text: str
     # Part of the input was not read, and it may have held a failure.
     is_loss: bool = False
+    # The note is dropped if a log shows the failure with this fingerprint, or if that is known.
+    unless_seen: str | None = None
 
 
 class Resolved(Struct):

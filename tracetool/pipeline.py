@@ -63,7 +63,7 @@ def run(logs: Iterable[Log], settings: Settings) -> Result:
 
 
 def named_notes(name: str, notes: set[Note]) -> list[Note]:
-    return [Note(f"{name}: {it.text}", it.is_loss) for it in sorted(notes, key=lambda it: it.text)]
+    return [replace(it, text=f"{name}: {it.text}") for it in sorted(notes, key=lambda it: it.text)]
 
 
 class Analysis:
@@ -112,6 +112,8 @@ class Analysis:
         story = tell(failures, self.logs)
         result.outcome, result.failures, result.ranks = story.outcome, story.failures, story.ranks
         result.incidents = self._kept_incidents()
+        seen = self.settings.known | {it.incident.fingerprint for it in failures}
+        result.notes = [it for it in result.notes if it.unless_seen not in seen]
         return result
 
     def _kept_incidents(self) -> list[Incident]:

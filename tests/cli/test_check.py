@@ -1,5 +1,6 @@
 """`--check` and `--known`: only a new failure fails the build."""
 
+import gzip
 import json
 
 import pytest
@@ -59,6 +60,34 @@ def test_a_caught_and_logged_traceback_fails_until_it_is_known(known):
     assert result.returncode == 1
     known.write_text(primary(result.stdout)["fingerprint"])
     assert call("parse", "--check", "--known", known, input=CAUGHT).returncode == 0
+
+
+@pytest.mark.parametrize("command", ["parse", "group"])
+@pytest.mark.parametrize("format", ["text", "markdown", "github", "junit", "sarif", "html"])
+def test_the_saved_report_of_a_failure_does_not_pass(command, format):
+    report = call("parse", HANG, "--format", format).stdout
+    done = call(command, "-", "--check", input=gzip.compress(report))
+    # JUnit's failed case is itself a failure.
+    assert done.returncode == (1 if format == "junit" else 2)
+    note = f"report on {incident(HANG)['fingerprint']}, whose log was not read"
+    assert note in " ".join(done.stdout.decode().split())
+
+
+@pytest.mark.parametrize("command", ["parse", "group"])
+def test_a_report_is_no_loss_beside_its_log_or_once_it_is_known(command, tmp_path, known):
+    report = tmp_path / "report.txt"
+    report.write_bytes(b"building\n" + call("parse", HANG).stdout)
+    assert b"Note" not in call(command, report, HANG).stdout
+    known.write_text(incident(HANG)["fingerprint"])
+    assert call(command, report, "--check", "--known", known).returncode == 0
+
+
+@pytest.mark.parametrize(
+    "log",
+    [b"No trace found in a.log.\n", b"Loading the split with new fingerprint 0123456789abcdef\n"],
+)
+def test_a_clean_logs_report_and_another_programs_fingerprint_pass(log):
+    assert call("parse", "--check", input=log).returncode == 0
 
 
 def test_a_clean_log_passes():

@@ -75,7 +75,7 @@ def group(
     if not write_all(outputs) or tally.errors:
         ctx.exit(2)
     if check:
-        ctx.exit(1 if tally.has_new_failure() else check_losses(tally.losses))
+        ctx.exit(1 if tally.has_new_failure() else check_losses(tally.notes))
 
 
 def _read(logs: tuple[str, ...], known: frozenset[str]) -> Tally:

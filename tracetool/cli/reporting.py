@@ -196,11 +196,12 @@ def deliver(
         return 2
     if options.check and any(it.fails_check for it in result.failures):
         return 1
-    return check_losses([it.text for it in result.notes if it.is_loss]) if options.check else 0
+    return check_losses(result.notes) if options.check else 0
 
 
-def check_losses(losses: list[str]) -> int:
+def check_losses(notes: list[Note]) -> int:
     """The status of a `--check` that found no new failure. What was not read may hold one."""
+    losses = [it.text for it in notes if it.is_loss]
     if losses:
         complain(f"--check cannot pass: {losses[0]}")
     return 2 if losses else 0

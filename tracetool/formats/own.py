@@ -43,7 +43,13 @@ REPORT_SOURCE = Shape(
     r'(?:.*[{,] ?)?«"first_line":» ?\d+, ?(?:$|"last_line":)',
     example='        "first_line": 12,',
 )
-# How far below such a key the next may stand.
+# Every other format gives this below or beside each failure that it shows in detail.
+REPORTED_FAILURE = Shape(
+    Role.ASIDE,
+    r"(?:.*(?:  |· |, with |%0A))?«fingerprint »`?(?P<fingerprint>[0-9a-f]{16})`?$",
+    example="crash.log:1-52          fingerprint 9f2c41d07be3a6c8",
+)
+# How far below a JSON report's key the next may stand.
 KEY_GAP = 3
 
 
@@ -78,6 +84,12 @@ def read_report(lines: Lines) -> Iterator[Event]:
         yield Remark(Note(text, is_loss=True))
 
 
+def read_reported_failure(lines: Lines) -> Iterator[Event]:
+    fingerprint = lines.take_first()["fingerprint"]
+    text = f"it holds tracetool's report on {fingerprint}, whose log was not read"
+    yield Remark(Note(text, is_loss=True, unless_seen=fingerprint))
+
+
 READERS = {
     DEATH: read_death,
     NO_MEMORY: read_no_memory,
@@ -86,4 +98,5 @@ READERS = {
     NOTE: read_note,
     REPORT: read_report,
     REPORT_SOURCE: read_report,
+    REPORTED_FAILURE: read_reported_failure,
 }

@@ -25,7 +25,8 @@ def show(tally: Tally, format: str, stream: TextIO) -> None:
         stream.write(_markdown(tally))
     else:
         groups = list(tally.groups.values())
-        stream.write(encode({"schema": 1, "groups": groups, "notes": tally.notes}))
+        notes = [it.text for it in tally.notes]
+        stream.write(encode({"schema": 1, "groups": groups, "notes": notes}))
 
 
 def _draw(tally: Tally, screen: Screen) -> Screen:
@@ -108,7 +109,7 @@ def _places(group: Group, most: int, quote: Callable[[str], str]) -> str:
 
 
 def _notes(tally: Tally) -> list[str]:
-    notes = [clip(note, 2 * MAX_WIDTH) for note in tally.notes[:MAX_NOTES]]
+    notes = [clip(note.text, 2 * MAX_WIDTH) for note in tally.notes[:MAX_NOTES]]
     if others := len(tally.notes) - len(notes):
         notes.append(f"--format json has {counted(others, 'more note')}")
     return notes
