@@ -18,6 +18,7 @@ from capturing import (
     needs_attach,
     needs_gdb,
     primary,
+    python,
     settle,
     started,
     tracetool,
@@ -109,6 +110,14 @@ def test_a_process_that_stopped_itself_has_not_crashed():
     incident = primary(done.stdout)
     assert (done.returncode, incident["kind"]) == (0, "snapshot")
     assert incident["error"]["signal"] == "SIGSTOP"
+
+
+def test_a_suspended_process_is_not_said_to_spin():
+    with started(python("import os, signal; os.kill(os.getpid(), signal.SIGSTOP)")) as program:
+        until(lambda: procfs.process(program.pid).state == "T")
+        done = tracetool("attach", "--format", "json", str(program.pid))
+    assert findings(primary(done.stdout)) == []
+    assert b"was suspended" in done.stdout
 
 
 def test_gdb_outlasts_the_working_directory(tmp_path):

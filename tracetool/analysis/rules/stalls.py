@@ -231,6 +231,8 @@ def busy_loop(dump: Dump) -> Finding | None:
         return None
     if not (is_seen_twice or dump.facts.timed_out):
         return None
+    if end.activity == Activity():  # It was watched and never ran, as in a suspended process.
+        return None
     when = "in every sample" if is_seen_twice else "when the time limit struck"
     summary = f"{end.name} was in {end.where} ({place(end.frame)}){_spinning_in(end)} {when}."
     if end.activity:
