@@ -1,6 +1,7 @@
 """Rust's panics, old and new."""
 
 import pytest
+from job_logs import traceback
 from layouts import errors_of, frames_of
 from reading import incident_of, report_of
 
@@ -43,6 +44,12 @@ def test_a_loggers_line_below_a_whole_message_is_not_taken_for_it():
 )
 def test_rusts_runtime_gives_up(line):
     assert errors_of(line + "\n") == [(None, line)]
+
+
+def test_a_numbered_list_in_a_message_is_no_backtrace():
+    labels = [f"class {at}: {name}" for at, name in enumerate(("cat", "dog", "bird"))]
+    log = traceback("\n  ".join(["ValueError: bad labels:", *labels]))
+    assert errors_of(log) == [("ValueError", "\n".join(["bad labels:", *labels]))]
 
 
 def test_rusts_frames_count_without_their_heading_if_they_name_a_source():

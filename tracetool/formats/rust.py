@@ -36,7 +36,8 @@ NO_BACKTRACE = Shape(
 # Only what follows the number tells it from the prefix of srun or ctest.
 FRAME = Shape(
     Role.LOOSE_FRAME,
-    r"(?<!\S)«(?P<index>\d{1,6}): +(?=0x|<|[\w\[\]]+::|[a-z_]\w*$)»"
+    # A bare word after other text, as in `class 0: cat`, is no frame behind a prefix.
+    r"(?<!\S)(?!(?<=\S )\d+: +\w+$)«(?P<index>\d{1,6}): +(?=0x|<|[\w\[\]]+::|[a-z_]\w*$)»"
     r"(?:(?P<address>0x[0-9a-f]+) - |(?=<\S.*>|[\w\[\]]+::\S(?!.*: )|[a-z_]\w*$))",
     r"(?P<function>.*)",
     example="   6: app::main",
