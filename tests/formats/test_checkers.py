@@ -1,5 +1,6 @@
 """The reports of the sanitizers and of Valgrind."""
 
+import pytest
 from layouts import frames_of, log_of, offsets_of, printout_of, spans_of
 from reading import incident_of, report_of
 
@@ -40,6 +41,20 @@ def test_a_report_with_no_level_counts_if_frames_follow():
             #1 main /src/main.cc:4 (chat+0x1400)
     """
     assert incident_of(log).error.type == "data race"
+
+
+@pytest.mark.parametrize(
+    ("line", "types"),
+    [
+        ("==41==ERROR: AddressSanitizer: stack-overflow on address 0x7ffc0ff8", ["stack-overflow"]),
+        ("a.cc:4:18: runtime error: signed integer overflow", ["undefined-behavior"]),
+        ("a.cc:4:18: runtime error: ", []),
+        ("==41==ERROR: AddressSanitizer ", []),
+    ],
+)
+def test_a_sanitizers_error_needs_no_frames_but_must_say_what_it_is(line, types):
+    report = report_of(line + "\n")
+    assert ([it.error.type for it in report.incidents], report.notes) == (types, [])
 
 
 def valgrind(text):

@@ -58,6 +58,11 @@ def test_a_report_of_macos_ends_at_another_printout():
     assert found == [[["open", "main"]], [["main"]], [["shut", "main"]]]
 
 
+def test_a_debuggers_stack_below_the_head_of_a_report_is_read():
+    frames = "#0  shut () at a.c:3\n#1  0x0000000100003f98 in main () at a.c:9\n"
+    assert sum(names_of(MACOS_TYPE + frames), []) == [["shut", "main"]]
+
+
 def test_a_load_address_or_question_marks_are_no_names():
     log = """
         Thread 0 Crashed:

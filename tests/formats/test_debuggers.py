@@ -112,6 +112,12 @@ def test_eu_stack_gives_each_frames_source_below_it():
     assert frames_of(EU_STACK, "name", "file", "line") == places
 
 
+def test_eu_stacks_frames_count_without_their_heading():
+    log = "#0  0x00007f00a7aa960c read\n#1  0x000055d0c1a01400 main\n"
+    (stack,) = incident_of(log).stacks
+    assert (stack.format, len(stack.frames)) == ("eu-stack", 2)
+
+
 def test_a_thread_far_below_is_of_another_dump():
     head, tail = EU_STACK.split("TID 4243")
     assert len(report_of(head + "serving a request\n" * 60 + "TID 4243" + tail).incidents) == 2

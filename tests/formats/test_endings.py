@@ -3,7 +3,7 @@
 import pytest
 from job_logs import shown
 from layouts import errors_of, spans_of
-from reading import incident_of
+from reading import incident_of, report_of
 
 FAILED = "Process completed with exit code 1.\n"
 
@@ -37,6 +37,11 @@ def test_the_shells_line_is_not_among_the_last_lines_of_the_next_death():
 )
 def test_an_exit_is_told_in_its_witnesss_name(line, message):
     assert errors_of(f"loading\n{line}\n") == [(None, message)]
+
+
+def test_a_process_that_says_it_was_told_to_stop():
+    report = report_of("epoch 1 step 2\nReceived signal 15, saving\n")
+    assert (report.outcome, report.incidents[0].error.signal) == ("stopped", "SIGTERM")
 
 
 def test_torchruns_summary_gives_the_time_of_a_death():
@@ -77,6 +82,11 @@ def test_ctest_says_how_a_test_failed(log, kind, message):
     incident = incident_of(log + "\n")
     assert (incident.test, incident.kind) == ("mesh", kind)
     assert message in incident.error.message
+
+
+def test_ctests_word_for_an_abort():
+    incident = incident_of("1/1 Test #1: mesh ....Subprocess aborted***Exception:   0.21 sec\n")
+    assert (incident.test, incident.error.signal) == ("mesh", "SIGABRT")
 
 
 def test_catch2_names_the_test_in_a_box():

@@ -102,7 +102,7 @@ def test_a_frame_between_others(line, parts):
     "text",
     [
         "uses of the flag\n(books.cc:12)\n(years.cc:40)\n(main.cc:7)\n",
-        "#1 0x000055d0c1a01139 ledger::close() at books.cc\n    /src/books.cc:12\n",
+        "Backtrace:\n[1] 0x000055d0c1a01139 ledger::close()\n    /src/books.cc:12\n",
     ],
     ids=["places", "one frame and its source"],
 )

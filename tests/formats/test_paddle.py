@@ -60,6 +60,11 @@ def test_a_stack_that_is_cut_off_does_not_take_the_next_summary():
     assert names_of(log)[0] == [CALLS]
 
 
+def test_a_number_and_a_word_inside_a_stack_are_no_frame():
+    log = "C++ Traceback (most recent call last):\n" + numbered(CALLS[::-1]) + "128 batches\n"
+    assert frames_of(log, "name") == CALLS
+
+
 def test_a_signal_has_its_words_and_its_address():
     log = "C++ Traceback (most recent call last):\n" + numbered(CALLS[::-1])
     log += summary(

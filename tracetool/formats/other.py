@@ -70,12 +70,15 @@ Run = list[tuple[Line, Frame | None]]
 
 def read_trace(lines: Lines) -> Iterator[Event]:
     run = _run(lines, is_headed=False)
-    frames = [frame for _, frame in run if frame]
     is_headed = any(it.shape is HEADING for it in lines.above()[-HEADING_GAP:])
-    if _is_stack(run) or (is_headed and len(frames) > 1):
+    if _is_stack(run) or (is_headed and len(_frames(run)) > 1):
         yield _trace(lines, run)
     else:
         lines.pass_over([line for line, _ in run])
+
+
+def _frames(run: Run) -> list[Frame]:
+    return [frame for _, frame in run if frame]
 
 
 def _is_stack(run: Run) -> bool:
@@ -91,7 +94,7 @@ def _is_stack(run: Run) -> bool:
 
 def _trace(lines: Lines, run: Run) -> Printout:
     lines.take_all([line for line, _ in run])
-    frames = [frame for _, frame in run if frame]
+    frames = _frames(run)
     _tell_functions_from_programs(frames)
     is_glibc = sum(line.shape in SYMBOL_LINES for line, _ in run) >= len(frames) / 2
     return announced(lines, Stack(glibc.GLIBC if is_glibc else OTHER, frames=frames))
@@ -113,7 +116,7 @@ def read_below_heading(lines: Lines) -> Iterator[Event]:
     run = _run(lines, is_headed=True)
     if any(line.shape is HEADING for line in below) or (run and run[0][0].is_frame):
         return
-    if sum(bool(frame) for _, frame in run) > 1:
+    if len(_frames(run)) > 1:
         lines.take_all([heading])
         yield _trace(lines, run)
     elif len(unread := _trace_like(lines)) >= MIN_TRACE_LIKE:

@@ -86,8 +86,7 @@ def read_report(lines: Lines) -> Iterator[Event]:
 def _is_report(lines: Lines) -> bool:
     """A sanitizer also tells of its options and suppressions, with no level and no frames."""
     first = lines.line
-    if not first.match or not first.is_whole:
-        return False
+    assert first.match
     if first.entry or first.shape is UNDEFINED or first.match["marked"]:
         return True
     below = (it for it in lines.following(FIRST_FRAME_GAP) if it is not first)
