@@ -209,3 +209,8 @@ def test_a_hint_at_the_end_of_a_long_message_is_not_cut_off():
     keys = "".join(f"\n    layer.{n}.weight" for n in range(30))
     error = f"RuntimeError: these keys are missing:{keys}\n    Please pass strict=False."
     assert "Please pass strict=False." in shown(traceback(error))
+
+
+def test_a_reason_that_is_given_for_each_task_is_one_incident():
+    log = "".join(f"{task}: srun: error: n1: task {task}: Out Of Memory\n" for task in range(3))
+    assert len(report_of(log).incidents) == 1

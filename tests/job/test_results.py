@@ -4,7 +4,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
-from job_logs import fatal, job
+from job_logs import fatal, job, traceback
 from reading import invoke, primary, report_of
 
 CTEST = {("checkout", "hang"), ("refund", "signal"), ("silent", "exception")}
@@ -123,3 +123,24 @@ def test_a_test_that_passes_when_repeated_leaves_the_run_green():
         100% tests passed, 0 tests failed out of 1
     """)
     assert (report.outcome, fatal(report)) == ("finished", set())
+
+
+def test_a_test_that_ran_into_its_limit_says_so():
+    error = primary(report_of("1/1 Test #1: cart ....***Timeout  10.01 sec\n")).error
+    assert (error.type, error.message) == ("Timeout", "the test ran into its time limit")
+
+
+def test_output_that_ctest_numbers_is_of_the_test_with_that_number():
+    log = traceback("KeyError: 'a'", prefix="2: ") + "2/2 Test #2: cart ....***Failed  0.01 sec\n"
+    assert [it.test for it in report_of("2: Test command: /bin/cart\n" + log).incidents] == ["cart"]
+
+
+def test_pytests_summary_stands_for_a_heading_with_no_traceback():
+    report = report_of("""
+        =================================== FAILURES ===================================
+        __________________________________ test_total __________________________________
+        [XPASS(strict)] rounding
+        =========================== short test summary info ============================
+        FAILED test_cart.py::test_total
+    """)
+    assert [it.test for it in report.incidents] == ["test_cart.py::test_total"]

@@ -1,6 +1,8 @@
 """Errors that a job lived through, and logs that hold several runs."""
 
 import pytest
+from crash_logs import c10_error
+from dumps import cases
 from job_logs import START, WORK, effects, fatal, job, on_rank, shown, traceback
 from reading import invoke, primary, report_of, rules
 
@@ -105,3 +107,51 @@ def test_a_time_that_is_only_that_of_a_line_above_is_not_given_as_the_errors():
     assert shown(above + traceback("KeyError: 'a'")).startswith("Failed after 10:30:16:")
     own = traceback("KeyError: 'a'", prefix="2026-03-05T10:42:07.000Z ")
     assert shown(above + own).startswith("Failed at 10:42:07:")
+
+
+KEY, BUSY = traceback("KeyError: 'label'") + "\n", traceback("OSError: busy") + "\n"
+OTHER_START = "resuming from the last checkpoint\nthe optimizer was restored\n"
+SUMMARY = "Root Cause (first observed failure):\n"
+
+
+def logged(hour, count=1):
+    return "".join(f"2026-03-05 {hour}:{n:02}:00,000 INFO shard {n}\n" for n in range(count))
+
+
+RUNS = {
+    "lines that a loop printed before and after": (START * 2 + KEY + START, ["fatal"]),
+    "every rank's start-up, again after the launcher's summary": (
+        START * 2 + KEY + SUMMARY + START,
+        ["earlier"],
+    ),
+    "a loop's lines of an earlier run": (
+        START + OTHER_START * 2 + KEY + START + BUSY + OTHER_START,
+        ["earlier", "fatal"],
+    ),
+    "the start-up of the run before the last": (
+        START + KEY + "-----  Configuration  -----\n" + OTHER_START + BUSY + START,
+        ["earlier", "earlier"],
+    ),
+    "what a failed run printed last is no start-up": (
+        START + KEY + OTHER_START + START + BUSY + OTHER_START,
+        ["earlier", "fatal"],
+    ),
+    "short lines that recur": ("ok\ndone\n" + KEY + "ok\ndone\n", ["fatal"]),
+    "a message of two lines that recurs with no trace": (
+        "the index is damaged\n" + c10_error("x", "f()") + "the index is damaged\n",
+        ["fatal"],
+    ),
+    "a log that goes on steadily for hours": (
+        logged(10) + traceback("OSError: busy", caught=True) + logged(10, 50) + logged(11, 20),
+        ["fatal"],
+    ),
+    "Ctrl-C after the launcher's summary": (
+        KEY + SUMMARY + "Received 2 death signal, shutting down workers\n",
+        ["earlier", "fatal"],
+    ),
+}
+
+
+@cases(RUNS)
+def test_a_new_run_takes_evidence(text, expected):
+    assert [it.effect for it in report_of(text).incidents] == expected

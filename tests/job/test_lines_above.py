@@ -1,0 +1,142 @@
+"""What the plain lines above a failure say: its time, its cause, and whether it was handled."""
+
+import io
+import textwrap
+
+from crash_logs import c10_error
+from dumps import cases, inner_incident
+from job_logs import WORK, on_rank, traceback
+from reading import primary, report_of
+
+from tracetool import pipeline
+from tracetool.logs.files import Log
+
+KEY = "KeyError: 'label'"
+UNCAUGHT, CAUGHT = traceback(KEY), traceback("OSError: busy", caught=True)
+EXITED = "srun: error: n1: task 0: Exited with exit code 1\n"
+KILLED = "srun: error: n1: task 1: Killed\n"
+CLUE = "n1:42:42 [0] NCCL WARN no route\n"
+FOUND = ["NCCL WARN no route"]
+
+
+def logged(level, message, time="10:30:16"):
+    return f"2026-03-05 {time},238 {level} {message}\n"
+
+
+def torchrun_saw(time):
+    return logged("ERROR", "failed (exitcode: 1) local_rank: 0 (pid: 12) of binary: python", time)
+
+
+def last_failure(text):
+    """With what only the text report shows."""
+    result = pipeline.run([Log("job", io.BytesIO(text.encode()))], pipeline.Settings(keep_all=True))
+    return next(it for it in reversed(result.incidents) if not it.facts.is_exit_report)
+
+
+TIMES = {
+    "the logger's entry for it": (logged("ERROR", "giving up") + UNCAUGHT, "at 10:30:16"),
+    "the nearest line that has one": (
+        logged("INFO", "ready") + "hm\n" + UNCAUGHT,
+        "after 10:30:16",
+    ),
+    "a launcher's report": (
+        logged("INFO", "ready") + torchrun_saw("10:41:00") + UNCAUGHT,
+        "after 10:41:00",
+    ),
+    "one with a later report that has no time": (
+        torchrun_saw("10:41:00") + EXITED + UNCAUGHT,
+        "after 10:41:00",
+    ),
+    "a line below such a report": (
+        torchrun_saw("10:41:00") + logged("INFO", "ready", "10:42:00") + UNCAUGHT,
+        "after 10:42:00",
+    ),
+}
+
+
+@cases(TIMES)
+def test_a_failure_has_the_time_of(text, expected):
+    facts = last_failure(text).facts
+    assert f"{'at' if facts.has_own_time else 'after'} {facts.time}" == expected
+
+
+WARNING = "[W305 10:30:16.238 Store.cpp:9] " + c10_error("retrying", "recv()")
+CLUES = {
+    "just above": (CLUE + UNCAUGHT, FOUND),
+    "above a warning": (CLUE + WARNING + UNCAUGHT, FOUND),
+    "far above": (CLUE + "\n" * 150 + UNCAUGHT, []),
+    "of another rank": (f"[rank0]: {CLUE}" + on_rank(1, KEY), []),
+    "above an earlier error": (CLUE + CAUGHT + UNCAUGHT, []),
+    "above an earlier error of its rank": (
+        f"[rank1]: {CLUE}" + on_rank(1, "OSError: busy") + on_rank(1, KEY),
+        [],
+    ),
+    "of no rank, above another rank's error": (
+        CLUE + "[rank0]: saving\n" + on_rank(0, "OSError: busy") + on_rank(1, KEY),
+        FOUND,
+    ),
+}
+
+
+@cases(CLUES)
+def test_a_line_explains_only_the_next_error_of_its_process(text, expected):
+    assert last_failure(text).facts.clues == expected
+
+
+LAST_LINES = {
+    "its rank's": ("[rank1]: loading\n[rank0]: saving\nwaiting\n" + KILLED, ["loading"]),
+    "else those of no rank": ("[rank0]: saving\nwaiting\n" + KILLED, ["waiting"]),
+}
+
+
+@cases(LAST_LINES)
+def test_the_last_lines_of_a_silent_death_are(text, expected):
+    assert inner_incident(text).facts.last_lines == expected
+
+
+LAST_ERRORS = {
+    "a sure error before a doubtful line": (
+        "ValueError: no shard\nthe upload failed\n" + EXITED,
+        "no shard",
+    ),
+    "a sure error after one": ("the upload failed\nValueError: no shard\n" + EXITED, "no shard"),
+    "none above the work": ("ValueError: no shard\n" + WORK + EXITED, "srun reports exit status 1"),
+    "none in a tracker's farewell": (
+        "wandb: the sync failed\n" + EXITED,
+        "srun reports exit status 1",
+    ),
+    "one at the log's end": (WORK + "ValueError: no shard\n", "no shard"),
+    "none far above the log's last line": ("ValueError: no shard\n" + "\n" * 150 + "done\n", None),
+}
+
+
+@cases(LAST_ERRORS)
+def test_a_line_with_no_trace_explains_the_end(text, expected):
+    report = report_of(text)
+    assert (primary(report).error.message if report.incidents else None) == expected
+
+
+THROWN = c10_error("the index is full", "insert()")
+HANDLED = {
+    "a traceback whose lines a logger printed as warnings": (
+        textwrap.indent(CAUGHT, logged("WARNING", "").rstrip("\n")) + WORK,
+        "survived",
+    ),
+    "the same as errors": (
+        textwrap.indent(CAUGHT, logged("ERROR", "").rstrip("\n")) + WORK,
+        "unknown",
+    ),
+    "NumPy's own traceback": (
+        traceback("AttributeError: _ARRAY_API not found") + WORK,
+        "survived",
+    ),
+    "a native error below a warning": (
+        logged("WARNING", "the index is large") + "\n" + THROWN + WORK,
+        "unknown",
+    ),
+}
+
+
+@cases(HANDLED)
+def test_an_error_was_handled_if_it_was_only_printed_and_more_followed(text, expected):
+    assert report_of(text).incidents[0].effect == expected
