@@ -60,8 +60,7 @@ class CycleSearch:
         found: list[Cycle] = []
         for edges_of in (self._nested_holders, self._holders, self._reentries, self._with_results):
             waiters = self._add_cycles(found, waiters, edges_of)
-        # Of several that may hold their own lock, the one that came furthest does.
-        waiters.sort(key=lambda it: -len(it.own_frames) if self._own_holds(it) else 0)
+        waiters.sort(key=self._likeness_to_self_lock, reverse=True)
         self._add_cycles(found, waiters, self._own_holds)
         return found
 
@@ -99,11 +98,17 @@ class CycleSearch:
         if waiter.shows_whom_it_joins or (self.waits.owners and is_in_service_loop(waiter)):
             return []
         locked = [it for it in others if it.thread.state in LOCKS_AND_GIL]
-        return locked + [Hold(it, GUESSED) for it in self._lock_waiters if it is not waiter]
+        return locked + [Hold(it, GUESSED) for it in self._lock_waiters]
 
     def _own_holds(self, waiter: Thread) -> list[Hold]:
         holds = self.waits.holds(waiter)
         return [it for it in holds if it.thread is waiter] if waiter.state in LOCKS else []
+
+    def _likeness_to_self_lock(self, waiter: Thread) -> tuple[bool, int]:
+        """Of several that may hold their own lock, one in a method does, and then the deepest."""
+        holds, frames = self._own_holds(waiter), waiter.stack.frames
+        is_in_method = any(class_of(frames[it.frame]) for it in holds if it.frame)
+        return is_in_method, len(waiter.own_frames) if holds else 0
 
     @cached_property
     def _lock_waiters(self) -> list[Thread]:

@@ -12,15 +12,16 @@ from tracetool.analysis.recursion import identity
 
 
 def guess_cycle(waits: Waits) -> Cycle | None:
-    waiters = [it for it in waits.blocked if not waits.has_working_holder(it)]
-    locked = [it for it in waiters if it.state in LOCKS and it not in waits.owners]
+    locked = [it for it in waits.blocked if it.state in LOCKS and it not in waits.owners]
     locked = [it for it in locked if all(hold.thread.is_blocked for hold in waits.holds(it))]
-    locks = {it.lock for it in locked}
+    # The loader has one lock, so those who wait for it need no address to share it.
+    locks = {it.lock or ("loader" if it.state == "loader" else None) for it in locked}
     if sum(it.state == "running" for it in waits.threads) >= len(locks):
         return None  # Each lock may have a holder that runs.
     if len(locked) > 1 and (len(locks) > 1 or None in locks):
         return _among_lock_waiters(waits, locked)
-    for joiner in [it for it in waiters if it.state in (*RESULTS, "unknown")][:MAX_CANDIDATES]:
+    joiners = [it for it in waits.blocked if it.state in (*RESULTS, "unknown")]
+    for joiner in joiners[:MAX_CANDIDATES]:
         target = next((it for it in locked if _may_join(waits, joiner, it)), None)
         if target and (joiner.state != "unknown" or waits.is_at_a_standstill):
             return _with_joiner(waits, joiner, target)

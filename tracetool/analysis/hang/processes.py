@@ -120,7 +120,6 @@ def _bystanders(
     """In a tree that was dumped as one, the processes at which no chain of waits ends."""
     tree = [it for pid, it in by_pid.items() if it.facts.children or pid in parents]
     tree = [it for it in by_pid.values() if it.facts.timed_out] or tree
-    tree = [it for it in tree if not it.facts.is_bystander]
     if any(map(_is_deadlocked, tree)):
         return [it for it in tree if not _is_deadlocked(it) and not _is_in_collective(it)]
     busy = by_pid.keys() - idle

@@ -1,6 +1,5 @@
 """Makes one thread of its several stacks and samples, and tells whether it has moved."""
 
-from collections.abc import Iterator
 from typing import cast
 
 from tracetool.analysis.hang.states import read_thread
@@ -13,8 +12,8 @@ def read_threads(incident: Incident) -> list[Thread]:
     """One for each thread. Of several stacks of one thread, the last says what it does now."""
     sampled = {it.thread: read_thread(0, it) for it in incident.facts.earlier_sample if it.thread}
     threads: dict[object, Thread] = {}
-    for thread in _read_stacks(incident):
-        stack = thread.stack
+    for position, stack in _stacks_of_threads(incident):
+        thread = read_thread(position, stack)
         key = stack.thread or _signature(stack)
         earlier = threads.get(key) or sampled.get(stack.thread or "")
         if key in threads and earlier and earlier.frame and not thread.frame:
@@ -31,20 +30,10 @@ def read_threads(incident: Incident) -> list[Thread]:
     return list(threads.values())
 
 
-def _read_stacks(incident: Incident) -> Iterator[Thread]:
-    """The native stacks, if there are any. A Python stack replaces one that says too little."""
-    stacks = [
-        (at, it) for at, it in enumerate(incident.stacks) if it.purpose in ("thread", "failed")
-    ]
-    python = {it.thread: (at, it) for at, it in stacks if it.format.is_python}
-    native = [(at, it) for at, it in stacks if not it.format.is_python]
-    for position, stack in _without_repeats(native or stacks):
-        thread = read_thread(position, stack)
-        if stack.thread in python and not thread.frame and thread.state in ("semaphore", "unknown"):
-            # All of Python's own waits look alike from the native side.
-            thread = read_thread(*python[stack.thread])
-            thread.state = "unknown" if thread.state == "running" else thread.state
-        yield thread
+def _stacks_of_threads(incident: Incident) -> list[tuple[int, Stack]]:
+    """With their positions. Python's own stacks count only where there is no native one."""
+    stacks = [it for it in enumerate(incident.stacks) if it[1].purpose in ("thread", "failed")]
+    return _without_repeats([(at, it) for at, it in stacks if not it.format.is_python] or stacks)
 
 
 def _without_repeats(stacks: list[tuple[int, Stack]]) -> list[tuple[int, Stack]]:

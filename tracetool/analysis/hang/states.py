@@ -215,7 +215,7 @@ def _is_pool_at_rest(thread: Thread) -> bool:
     if any("idle" in frame.roles for frame in frames[:end]):
         return True
     own = [frame for frame in frames[thread.site or 0 :] if "system" not in frame.roles]
-    is_worker = not thread.has("main") and not thread.has("task") and not thread.has("collective")
+    is_worker = thread.roles.isdisjoint(("main", "exit", "task", "collective"))
     is_in_loop = any("pool" in frame.roles for frame in own[:LOOP_DEPTH])
     return is_worker and is_in_loop and len(own) <= MAX_FRAMES_AT_REST
 

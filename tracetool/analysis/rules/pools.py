@@ -31,8 +31,6 @@ MAX_WORKERS_ASKED = 8
     "them as continuations, or give them a separate pool. A larger pool only hides it.",
 )
 def pool_starvation(dump: Dump) -> Finding | None:
-    if not any(it.state in WAITS_FOR_TASK for it in dump.blocked):
-        return None
     return _starved_pool(dump) or _starved_scheduler(dump)
 
 
@@ -44,8 +42,7 @@ def _starved_scheduler(dump: Dump) -> Finding | None:
     callers = [it for it in dump.blocked if it.has("posted-call") and it not in runners]
     if not callers and any(it.state != "future" for it in runners):
         return None
-    others = [it for it in dump.threads if it not in runners and it not in callers]
-    may_answer = any(it.may_go_on or it.state == "input" for it in others)
+    may_answer = any(it.may_go_on or it.state == "input" for it in dump.threads)
     who = in_words(runners)
     summary = (
         f"the loop that runs the queued tasks ({who}) is itself {runners[0].doing} in "
