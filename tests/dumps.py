@@ -80,6 +80,14 @@ def owner(waiter, holder, address=A + 8, wait="mutex"):
     )
 
 
+def watched(wakes=0, size=0, percent=0, pid=101):
+    return (
+        f"tracetool: process {pid} was watched for 0.5 s\n"
+        f"tracetool: LWP {pid} ran for {percent}% of that time, woke {wakes} times "
+        f"and read or wrote {size} bytes\n"
+    )
+
+
 def pystack(*threads, pid=101):
     text = ""
     for lwp, frames in enumerate(threads, pid):

@@ -1,6 +1,7 @@
 """Deadlocks that are known by what the blocked thread is in the middle of."""
 
 from dumps import (
+    BOOTSTRAP,
     CONDITION,
     EVALUATION,
     FUTEX,
@@ -20,14 +21,19 @@ from dumps import (
     backtrace,
     cases,
     dump,
+    inner_incident,
     joining,
     libc,
     libpython,
     locking,
     main,
     method,
+    native,
     owner,
+    pystack,
+    python,
     stack,
+    standard,
     summary,
     verdict,
     worker,
@@ -39,6 +45,7 @@ NAPPING = worker(SLEEP, "tick")
 TIMER = worker(TIMED, "tick")
 IDLE = worker(POLL, "serve")
 FORKED = "tracetool: forked without exec\n"
+TASK = "std::function<void ()>::operator() () at /usr/include/c++/12/bits/std_function.h:591"
 ALLOCATING = [libc("__lll_lock_wait_private"), libc("malloc")]
 LOGGING = main(locking(A + 8), "log_line", "on_term", HANDLER, "format_line")
 
@@ -112,6 +119,16 @@ CHILD = main(locking(A + 8), "log_line")
         "for its team, as pasted": (
             backtrace(main("gomp_team_barrier_wait_end () from /lib/libgomp.so.1", "scale")),
             "possible fork-lock",
+        ),
+        "for its team, which the second stack may be": (
+            "".join(
+                f"(gdb) bt\n{backtrace(it)}"
+                for it in (
+                    main("gomp_team_barrier_wait_end () from /lib/libgomp.so.1", "scale"),
+                    BUSY,
+                )
+            ),
+            "",
         ),
     }
 )
@@ -230,6 +247,16 @@ POPPING = worker(CONDITION, "Jobs::pop", "work")
             ),
             "",
         ),
+        "destroys a pool": (
+            dump(
+                stack(CONDITION, "ThreadPool::drain", "ThreadPool::~ThreadPool", libc("exit")), IDLE
+            ),
+            "likely exit-destructor 1 2",
+        ),
+        "destroys a condition among other threads": (
+            dump(DESTROYING, IDLE, IDLE, worker(CONDITION, "consume")),
+            "likely exit-destructor 1 4",
+        ),
     }
 )
 def test_an_exit_that(text, expected):
@@ -283,6 +310,46 @@ def test_an_exit_that(text, expected):
             dump(loading(CONDITION), IDLE, NAPPING),
             "But thread 3 may yet release it.",
         ),
+        "the program's function that it interrupted": (
+            dump(LOGGING),
+            "It interrupted format_line, which",
+        ),
+        "the call that loads": (
+            dump(loading(CONDITION)),
+            "inside dlopen, which holds the loader's lock.",
+        ),
+        "a thread that is queued behind a constructor": (
+            dump(loading(CONDITION), IDLE, worker(CONDITION, "pop"), LOOKING_UP),
+            "hread 4 is waiting for the loader's lock in find.",
+        ),
+        "that thread, though the constructor joins one that has ended": (
+            dump(loading(joining(9)), worker(CONDITION, "pop"), LOOKING_UP),
+            "Meanwhile thread 3 is waiting for the loader's lock",
+        ),
+        "the only thread that can be initialising": (
+            dump(main(JOIN, "shut_down"), worker(GUARD, "config")),
+            "Thread 1 is joining a thread in shut_down.",
+        ),
+        "a Python pool's loop and its threads": (
+            pystack(
+                *[
+                    [
+                        native("sem_wait"),
+                        standard("result", "concurrent/futures/_base.py"),
+                        python("total"),
+                        standard("run", "concurrent/futures/thread.py"),
+                        standard("_worker", "concurrent/futures/thread.py"),
+                        BOOTSTRAP,
+                    ]
+                ]
+                * 2
+            ),
+            "workers of _worker (thread 101 and thread 102)",
+        ),
+        "a pool's loop under its thread's function": (
+            dump(*[worker(FUTURE, "sum", TASK, method("ThreadPool::work", A), "thread_main")] * 2),
+            "workers of ThreadPool::work",
+        ),
     }
 )
 def test_the_summary_names(text, expected):
@@ -304,9 +371,6 @@ def test_the_summary_names(text, expected):
 )
 def test_the_advice_at_exit_fits(text, expected):
     assert incident_of(text).findings[0].advice.startswith(expected)
-
-
-TASK = "std::function<void ()>::operator() () at /usr/include/c++/12/bits/std_function.h:591"
 
 
 def in_pool(*frames, pool=A):
@@ -348,7 +412,24 @@ POSTING = worker(SEMAPHORE, "QMetaObject::invokeMethod () from /lib/libQt6Core.s
             "likely pool-starvation 1 2",
         ),
         "a second thread runs the loop": (dump(in_loop(FUTURE), in_loop("crunch")), ""),
+        "a loop's task joins a thread that waits for the loop": (
+            dump(in_loop(JOIN), worker(FUTEX, POSTING[1], "ask")),
+            "likely pool-starvation 1 2",
+        ),
+        "a worker's task holds what another thread wants": (
+            dump(
+                in_pool(FUTURE, method("Sum::total", B), TASK),
+                worker(locking(B + 8), method("Sum::add", B)),
+            ),
+            "likely pool-starvation 1 2",
+        ),
     }
 )
 def test_the_workers_of_a_pool(text, expected):
     assert verdict(text) == expected
+
+
+def test_only_a_destructor_is_called_one_in_the_headline():
+    dumps = (dump(exiting(JOIN, it), IDLE) for it in ("Jobs::~Jobs", "stop_jobs"))
+    headlines = [inner_incident(it).findings[0].headline for it in dumps]
+    assert headlines == ["a static destructor is blocked at exit", "an exit handler is blocked"]

@@ -14,7 +14,9 @@ from dumps import (
     cases,
     crossing,
     dump,
+    inner_incident,
     joining,
+    libc,
     locking,
     main,
     method,
@@ -125,6 +127,52 @@ FEEDING = at(A + 8, method("Feed::push", A), "work")
             dump(at(A, "add", f"rotate (log={A:#x}) at app.cc:3"), BUSY),
             "possible self-lock 1",
         ),
+        "a joiner and a sleeper of one class hold no lock": (
+            dump(main(JOIN, "Feed::stop ()"), worker(CONDITION, "Feed::flush ()", "work")),
+            "likely no-waker 2",
+        ),
+        "an owner that was printed for one of two locks is a waiter": (
+            dump(at(None, "save"), at(B, "load")) + "(gdb) print m.__data.__owner\n$1 = 102\n",
+            "likely self-lock 2",
+        ),
+        "a thread in a lock's wrapper is only taking it": (
+            dump(
+                *(
+                    worker(
+                        MUTEX,
+                        method("Mutex::Lock", it),
+                        method("Mutex::LockSlow", it),
+                        f"link_{it}",
+                    )
+                    for it in (A, B)
+                )
+            ),
+            "likely lock-cycle 1 2",
+        ),
+        "a caller that only passed the object on holds nothing": (
+            dump(
+                *[at(None, method("Log::add", A), f"report (log={A:#x}) at app.cc:3")] * 2,
+                at(None, method("Log::add", A), method("Log::rotate", A)),
+            ),
+            "likely self-lock 3",
+        ),
+        "a cycle through outer frames before one through a thread's wait": (
+            dump(
+                at(A + 64, method("Cell::peek", A, 4)),
+                at(A + 8, method("Cell::peek", A, 4)),
+                crossing(A, B),
+                crossing(B, A),
+            ),
+            "likely lock-cycle 3 4",
+        ),
+        "a lock waiter that came the way of a joiner is no member": (
+            dump(
+                main(JOIN, "Feed::stop ()"),
+                at(None, "Feed::push ()"),
+                main(locking(C), "Feed::stop ()"),
+            ),
+            "likely join-deadlock 1 2",
+        ),
     }
 )
 def test_a_cycle_with_evidence(text, expected):
@@ -178,6 +226,10 @@ def test_a_cycle_with_evidence(text, expected):
             dump(FEEDING, at(B, "load"), worker(READ, method("Feed::fill", A))),
             "possible blocked-holder 1 3",
         ),
+        "a joiner with a thread of its class": (
+            dump(main(JOIN, "Feed::stop ()"), worker(CONDITION, "Feed::pop ()"), at(A, "save")),
+            "possible join-deadlock 1 3",
+        ),
     }
 )
 def test_a_cycle_by_elimination(text, expected):
@@ -220,7 +272,49 @@ def test_a_cycle_by_elimination(text, expected):
             dump(main(locking(A), "save"), IDLE),
             "no other thread is at work",
         ),
+        "the joiner first, whichever thread it is": (
+            dump(FEEDING, STOPPING),
+            "Thread 2 is joining a thread in Feed::stop, while thread 1",
+        ),
     }
 )
 def test_the_summary_says_who_holds_what(text, expected):
     assert expected in summary(text)
+
+
+@cases(
+    {
+        "locks": (
+            dump(crossing(A, B), crossing(B, A)),
+            ["thread 1", f"mutex {A + 8:#x}", "thread 2", f"mutex {B + 8:#x}"],
+        ),
+        "a join of a class": (
+            dump(main(JOIN, "Feed::stop ()"), at(None, "Feed::push ()")),
+            ["thread 1", "join", "thread 2", "a mutex"],
+        ),
+        "none whose order is unknown": (dump(by_class(A), by_class(B), by_class(C)), []),
+        "none that is less sure than the finding": (
+            dump(
+                main(JOIN, "init", libc("dlopen")),
+                worker(MUTEX, "save"),
+                worker(CONDITION, "await_slot", "work"),
+            ),
+            [],
+        ),
+    }
+)
+def test_the_cycle_that_is_drawn(text, expected):
+    assert inner_incident(text).findings[0].cycle == expected
+
+
+def test_the_frames_that_hold_the_locks_are_marked():
+    incident = inner_incident(dump(crossing(A, B), crossing(B, A)))
+    marked = {
+        incident.stacks[it.stack].frames[it.frame].name for it in incident.findings[0].evidence
+    }
+    assert marked == {"Cell::take", "Cell::give"}
+
+
+def test_a_thread_is_not_said_to_wait_for_its_own_signal():
+    waits = inner_incident(dump(main(CONDITION, "Jobs::drain ()", "Jobs::close ()"))).dump
+    assert waits.holds(waits.main) == []

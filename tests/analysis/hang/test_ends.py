@@ -110,6 +110,18 @@ def elsewhere(name):
             ),
             "load",
         ),
+        "not a timer in a lambda's loop": (
+            dump(AWAITING, worker(SLEEP, "tick", "operator() () at app.cc:7")),
+            "await_reply",
+        ),
+        "the thread whose LWP a join expects": (
+            dump(
+                main("__futex_abstimed_wait_common (expected=103) at ./nptl/futex.c:57", JOIN),
+                worker(WRITE, "flush"),
+                BUSY,
+            ),
+            "crunch",
+        ),
     }
 )
 def test_the_chain_ends_at(text, expected):
@@ -163,6 +175,10 @@ def test_the_chain_ends_at(text, expected):
         "a child that was not dumped": (
             dump(main(libc("waitpid"), "build")) + TIME_LIMIT,
             "possible external-wait 1",
+        ),
+        "a wait that only a thread with no frame of the program could end": (
+            dump(AWAITING, worker(READ)),
+            "possible no-waker 1",
         ),
     }
 )
@@ -219,6 +235,15 @@ def outside(words):
             pystack([native("sem_wait"), python("save", "with self.lock:"), MODULE]),
             "The main thread is waiting for `self.lock`",
         ),
+        "not the runtime's lock that is being taken": (
+            dump(main("std::lock_guard::lock_guard ()", "save")) + TIME_LIMIT,
+            "(app.cc:4) when the time limit struck.",
+        ),
+        "the lock among the wrappers": (
+            dump(main("boost::detail::yield ()", "Mutex::Lock ()", "save")) + TIME_LIMIT,
+            "spinning in Mutex::Lock,",
+        ),
+        "that a loop was seen twice": (dump(main("crunch")) * 2, "(app.cc:6) in every sample."),
     }
 )
 def test_the_summary_names(text, expected):
@@ -250,7 +275,13 @@ def test_the_summary_names(text, expected):
             pystack([native("sem_wait"), python("save", "with lock:"), MODULE]),
             None,
         ),
+        "the holder that a paste lacks": (backtrace(SAVING), "thread apply all bt"),
     }
 )
 def test_gdb_is_asked_for(text, expected):
     assert inner_incident(text).findings[0].confirm == expected
+
+
+def test_a_wait_for_other_processes_asks_for_their_dumps():
+    text = dump(main(CONDITION, "gloo::Store::get ()", "call"))
+    assert "--children" in inner_incident(text).findings[0].advice

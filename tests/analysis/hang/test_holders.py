@@ -7,10 +7,12 @@ from dumps import (
     FUTEX,
     GIL,
     GUARD,
+    HANDLER,
     JOIN,
     MODULE,
     MUTEX,
     READ,
+    SEMAPHORE,
     SLEEP,
     TIMED,
     WRITE,
@@ -19,6 +21,7 @@ from dumps import (
     backtrace,
     cases,
     dump,
+    inner_incident,
     joining,
     libc,
     libpython,
@@ -101,6 +104,14 @@ def printed(expression, thread):
             dump(SAVING, worker(CONDITION, "Jobs::pop", "work")) + owner(1, 2),
             "Its owner has gone idle",
         ),
+        "of the only lock, beside a thread that joins": (
+            dump(main(joining(2)), SAVING, FETCHING, DECOY) + printed("m", 3),
+            "Its holder, thread 3,",
+        ),
+        "of one of two locks, and has ended": (
+            dump(SAVING, worker(locking(B), "load")) + printed("m", 9),
+            "apparently held by thread 2",
+        ),
     }
 )
 def test_an_owner_that_was_read(text, expected):
@@ -181,6 +192,21 @@ def test_an_owner_that_was_read(text, expected):
         "the function of a static": (
             dump(worker(GUARD, "config"), worker(READ, "parse", "config", "work")),
             True,
+        ),
+        "a member's method between the object and the lock": (
+            dump(
+                worker(locking(A + 64), "save"),
+                worker(READ, method("std::filebuf::underflow", A + 32), method("Store::load", A)),
+            ),
+            True,
+        ),
+        "a thread that runs outside the allocator": (
+            dump(worker(libc("__lll_lock_wait_private"), libc("malloc"), "save"), worker("crunch")),
+            False,
+        ),
+        "a dlopen that waits itself": (
+            dump(worker(MUTEX, libc("dlsym"), "find"), worker(MUTEX, libc("dlopen"))),
+            False,
         ),
     }
 )
@@ -297,7 +323,60 @@ STOPPING = main(JOIN, "Feed::stop", EVALUATION)
             dump(STOPPING, worker(TIMED, libpython("??"), EVALUATION)),
             "likely gil-deadlock 1 2",
         ),
+        "a thread that runs no Python has not": (
+            dump(STOPPING, CALLBACK, worker("crunch")),
+            "likely gil-deadlock 1 2",
+        ),
+        "nor has a native call under a sleep of Python's": (
+            dump(
+                STOPPING,
+                CALLBACK,
+                worker("on_alarm", HANDLER, libc("select"), libpython("time_sleep"), EVALUATION),
+            ),
+            "likely gil-deadlock 1 2",
+        ),
+        "a holder that reads will give it up": (
+            dump(worker(READ, "Link::get", EVALUATION), CALLBACK),
+            "possible external-wait 1",
+        ),
+        "a lock's waiter, or else a native sleep": (
+            dump(
+                worker(MUTEX, "Feed::add", EVALUATION),
+                worker(GIL, EVALUATION),
+                worker(SLEEP, "retry", EVALUATION),
+            ),
+            "possible gil-deadlock 1 2",
+        ),
+        "a waiter that holds the holder's lock, whatever else runs": (
+            dump(
+                worker(TIMED, method("Feed::flush", A), EVALUATION),
+                worker(GIL, method("Feed::push", A)),
+            ),
+            "likely gil-deadlock 1 2",
+        ),
+        "a mutex's owner is not the GIL's": (
+            dump(STOPPING, CALLBACK, SAVING, worker("crunch")) + owner(3, 4),
+            "likely gil-deadlock 1 2",
+        ),
     }
 )
 def test_who_holds_the_gil(text, expected):
     assert verdict(text) == expected
+
+
+def test_a_holder_of_the_gil_that_was_read_is_stated_as_a_fact():
+    text = dump(STOPPING, CALLBACK)
+    assert "Thread 1 appears to hold the GIL" in summary(text)
+    assert "Thread 1 holds the GIL" in summary(text + owner(2, 1, wait="gil"))
+
+
+def test_the_advice_on_python_locks_names_nothing_of_cpp():
+    text = pystack(wanting("a", inside=["b"]), wanting("b", "get", ["a"]))
+    assert "std::" not in inner_incident(text).findings[0].advice
+
+
+def test_a_semaphore_has_no_owner():
+    text = dump(main(SEMAPHORE, "await_turn", "call"), DECOY) + printed(
+        f"((pthread_mutex_t*){A:#x})", 1
+    )
+    assert "deadlock" not in verdict(text + at_address(101, A))

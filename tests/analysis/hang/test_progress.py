@@ -11,6 +11,7 @@ from dumps import (
     backtrace,
     cases,
     crossing,
+    doing,
     dump,
     libc,
     locking,
@@ -19,6 +20,7 @@ from dumps import (
     stack,
     summary,
     verdict,
+    watched,
     worker,
 )
 from reading import incident_of, rules
@@ -26,14 +28,6 @@ from reading import incident_of, rules
 SAVING = worker(locking(A + 8), "save", "work")
 ALONE = main(locking(A), "save")
 HOLDING = worker(READ, "fetch", "work")
-
-
-def watched(wakes=0, size=0, percent=0, lwp=101):
-    return (
-        "tracetool: process 101 was watched for 0.5 s\n"
-        f"tracetool: LWP {lwp} ran for {percent}% of that time, woke {wakes} times "
-        f"and read or wrote {size} bytes\n"
-    )
 
 
 def samples(*dumps):
@@ -117,6 +111,18 @@ def test_at_a_time_limit_the_summary_says_what_changed(text, expected):
 def test_a_second_sample_that_shows_progress_withdraws_the_suspicion_of_the_first():
     text = samples(dump(main(locking(A), "save")), dump(main(locking(B), "save")))
     assert rules(incident_of(text)) == []
+
+
+def test_a_later_stack_that_is_cut_short_does_not_replace_a_whole_one():
+    assert (
+        doing(dump(main(READ, "fetch")) + f"(gdb) bt 2\n{backtrace([READ, libc('fread')])}")
+        == "waiting for input in fetch"
+    )
+
+
+def test_the_python_side_of_a_stack_is_no_second_thread():
+    side = '(gdb) py-bt\nTraceback (most recent call first):\n  File "app.py", line 3, in load\n'
+    assert verdict(dump(ALONE) + side) == "possible self-lock 1"
 
 
 def test_a_thread_that_only_computes_in_another_place_may_be_in_an_endless_loop():

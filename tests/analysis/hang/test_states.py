@@ -10,12 +10,14 @@ from dumps import (
     MUTEX,
     READ,
     SLEEP,
+    WRITE,
     A,
     B,
     cases,
     doing,
     dump,
     libc,
+    libpython,
     locking,
     main,
     method,
@@ -153,6 +155,28 @@ OPENMP = "gomp_barrier_wait_end () from /lib/libgomp.so.1"
             main(SLEEP, EVALUATION, "Mutex::Lock ()", "save"),
             "sleeping in Mutex::Lock",
         ),
+        "a handler in the runtime that writes above a read": (
+            main(WRITE, HANDLER, READ, "save"),
+            "writing in save",
+        ),
+        "a lock of Python's that is built on a condition": (
+            main(CONDITION, libpython("PyThread_acquire_lock_timed"), EVALUATION),
+            "waiting on a condition in main",
+        ),
+        "the runtime's own idle thread": (
+            worker(CONDITION, libc("background_thread_entry")),
+            "idle in library code",
+        ),
+        "a pool's worker under the runtime's frames": (
+            worker(
+                CONDITION,
+                "Jobs::pop",
+                "ThreadPool::work",
+                "std::__invoke_impl ()",
+                "std::thread::_Invoker::operator() ()",
+            ),
+            "idle in Jobs::pop",
+        ),
     }
 )
 def test_a_native_thread(text, expected):
@@ -207,6 +231,10 @@ def in_library(name, file, *outer):
             [standard("dumps", "json/__init__.py"), python("save")],
             "running in save",
         ),
+        "a barrier, which is built on a condition": (
+            in_library("wait", "threading.py", standard("_wait", "threading.py"), python("step")),
+            "waiting at a barrier in step",
+        ),
     }
 )
 def test_a_python_thread(text, expected):
@@ -215,15 +243,40 @@ def test_a_python_thread(text, expected):
 
 @cases(
     {
-        "idle": ("idle", "blocked in load"),
-        "active": ("active", "running in load"),
+        "idle": ("(idle)\n    load (app.py:3)", "blocked in load"),
+        "active": ("(active)\n    load (app.py:3)", "running in load"),
+        "idle in a library": (
+            "(idle)\n    fetch (libdb.so)\n    load (app.py:3)",
+            "blocked in fetch",
+        ),
+        "idle in libc": ("(idle)\n    open64 (libc.so.6)\n    load (app.py:3)", "blocked in load"),
     }
 )
 def test_py_spy_knows_whether_a_thread_sleeps(text, expected):
-    assert (
-        doing(f'Thread 4242 ({text}): "MainThread"\n    load (app.py:3)\n    <module> (app.py:9)\n')
-        == expected
+    assert doing(f"Thread 4242 {text}\n    <module> (app.py:9)\n") == expected
+
+
+def test_a_python_thread_goes_by_its_name():
+    frames = "    wait (threading.py:320)\n    load (app.py:3)\n    <module> (app.py:9)\n"
+    assert summary(f'Thread 4242 (idle): "Loader"\n{frames}').startswith("Thread Loader is waiting")
+
+
+def test_a_line_of_python_without_its_source_may_run_or_wait():
+    text = 'Thread 0x00007f0000001000 (most recent call first):\n  File "app.py", line 3 in load\n'
+    assert doing(text) == "running or waiting in load"
+
+
+def test_the_handler_that_printed_a_stack_is_not_what_its_thread_does():
+    frames = (
+        "google::(anonymous namespace)::FailureSignalHandler()",
+        "print_state()",
+        "__restore_rt",
+        "crunch()",
+        "main",
     )
+    text = "*** SIGTERM (@0x3e8) received by PID 71 (TID 0x7f4d9f478e40); stack trace: ***\n"
+    text += "".join(f"    @     0x55f85b3cc1e1 {it}\n" for it in frames)
+    assert doing(text) == "running in crunch"
 
 
 @cases(
