@@ -1,5 +1,8 @@
 """What shells, launchers, schedulers and test runners say of an end, and a job's last lines."""
 
+import subprocess
+import sys
+
 import pytest
 from job_logs import shown
 from layouts import errors_of, spans_of
@@ -100,3 +103,14 @@ def test_catch2_names_the_test_in_a_box():
 def test_xdist_names_the_test_whose_worker_crashed():
     incident = incident_of("worker 'gw1' crashed while running 'test_a.py::test_load'\n")
     assert (incident.test, incident.error.message) == ("test_a.py::test_load", "its worker crashed")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the words are glibc's")
+@pytest.mark.parametrize("name", ["SIGTRAP", "SIGSYS", "SIGXCPU", "SIGXFSZ", "SIGQUIT"])
+def test_bash_names_each_signal_that_dumps_core(name):
+    dies = f"import signal as s; s.signal(s.{name}, s.SIG_DFL); s.raise_signal(s.{name})"
+    script = 'ulimit -c 0; "$0" -c "$1"; true'
+    shell = ["bash", "-c", script, sys.executable, dies]
+    said = subprocess.run(shell, capture_output=True, text=True, env={"LC_ALL": "C"}).stderr
+    report = report_of(said)
+    assert (report.outcome, report.incidents[0].error.signal) == ("failed", name)

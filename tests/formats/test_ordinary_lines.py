@@ -102,3 +102,29 @@ def test_an_unknown_layout_is_read_with_the_error_above_it():
 )
 def test_talk_of_a_failure_is_none(text):
     assert report_of(text).incidents == []
+
+
+THROWN = "terminate called after throwing an instance of 'Torn'"
+
+
+@pytest.mark.parametrize("quoted", [THROWN, "Traceback (most recent call last):", "error: no file"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ok 3 - prints {}",
+        "tests/test_log.py::test_prints[{}] PASSED  [ 10%]",
+        "[gw1] [ 10%] PASSED tests/test_log.py::test_prints[{}]",
+        "[       OK ] Log.Prints/{} (0 ms)",
+        "  ✓ prints {}",
+        "--- PASS: TestPrints/{} (0.00s)",
+        "test_prints (test_log.Log) ({}) ... ok",
+    ],
+)
+def test_the_name_of_a_passed_test_may_quote_a_failure(line, quoted):
+    report = report_of(f"{line.format(quoted)}\n" * 4)
+    assert (report.incidents, report.notes) == ([], [])
+
+
+def test_a_crash_behind_the_verdict_of_a_passed_test_is_read():
+    (incident,) = report_of(f"tests/test_log.py::test_prints PASSED  [ 10%]{THROWN}\n").incidents
+    assert incident.error.type == "Torn"

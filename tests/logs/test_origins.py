@@ -42,3 +42,14 @@ def test_the_frames_of_a_long_message_stay_with_the_rank_of_its_first_line():
     )
     (incident,) = report_of(log).incidents
     assert (incident.origin, len(incident.stacks[0].frames)) == ("rank3", 30)
+
+
+def test_the_service_that_records_a_crash_is_not_what_crashed():
+    (incident,) = report_of("""
+        May 01 10:00:00 node1 systemd-coredump[12]: Process 11 (geo) of user 1000 dumped core.
+
+            Stack trace of thread 11:
+            #0  0x000055d0c0de1139 side (geo + 0x1139)
+            #1  0x000055d0c0de1159 main (geo + 0x1159)
+    """).incidents
+    assert (incident.origin, len(incident.stacks[0].frames)) == (None, 2)

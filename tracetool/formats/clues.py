@@ -9,7 +9,7 @@ from tracetool.formats.python import ERROR, KNOWN_TYPE, SOURCE_INDENT
 from tracetool.formats.wrapped import PROBED_CHARACTERS, unwrap
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
-from tracetool.logs.shapes import Role, Shape
+from tracetool.logs.shapes import PASSED_TEST, Role, Shape
 from tracetool.model import Error, Facts, Format
 
 LAST_WORDS = Format("last words")
@@ -48,7 +48,6 @@ DENIAL = regex(
     r"|out of mem)\w*"
     r"|\b(?:error|failure|failed)s? ?[:=] ?(?:0|none|false)\b(?![.x]\w)"
 )
-PASSED_TEST = regex(r"\.py::.* (?:PASSED|SKIPPED|XFAIL|XPASS)\b|\b(?:PASSED|XFAIL) \S+\.py::")
 PROGRESS = regex(
     r"(?i)\b(?:step|epoch|iter(?:ation)?|batch|loss|acc(?:uracy)?|round|request)s?\b|it/s|s/it|\d%\|"
     r"|HTTP/\d"
@@ -84,7 +83,7 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
         unwrap(error, Facts())
         return error, match["type"] != "Error"
     text = line.text.strip()
-    if PASSED_TEST.search(text[:PROBED_CHARACTERS]):
+    if PASSED_TEST.match(text[:PROBED_CHARACTERS]):
         return None  # Its name may quote an error.
     if not (COMPLAINT.search(DENIAL.sub("", text[:PROBED_CHARACTERS])) or "NCCL WARN" in text):
         return None
@@ -97,8 +96,7 @@ def read_fatal(lines: Lines) -> Iterator[Event]:
 
 
 def read_setting(lines: Lines) -> Iterator[Event]:
-    assert lines.line.match
-    yield Setting(lines.line.match["name"])
+    yield Setting(lines.match["name"])
 
 
 READERS = {FATAL: read_fatal, SETTING: read_setting}

@@ -87,8 +87,7 @@ def read_failure(lines: Lines) -> Iterator[Event]:
 
 def read_desync(lines: Lines) -> Iterator[Event]:
     """One line of the report that TORCH_NCCL_DESYNC_DEBUG asks for."""
-    match = lines.line.match
-    assert match
+    match = lines.match
     number = int(match["number"])
     for rank in match["ranks"].split(", "):
         collective = Collective(int(rank), "0", enqueued=number)
@@ -129,8 +128,7 @@ def skip_afterword(lines: Lines) -> Iterator[Event]:
 
 
 def read_world_size(lines: Lines) -> Iterator[Event]:
-    assert lines.line.match
-    yield WorldSize(int(lines.line.match["ranks"]))
+    yield WorldSize(int(lines.match["ranks"]))
 
 
 READERS = {

@@ -85,12 +85,18 @@ class Lines:
         self.gap = 0
         self.taken = 0
 
+    @property
+    def match(self) -> Match:
+        """The parts of the line that called for the reader."""
+        match = self.all[self.start].match
+        assert match
+        return match
+
     def take_first(self) -> Match:
         """Take the line that called for the reader, and give its parts."""
         self.looked_at = self.start
         self.take()
-        assert self.line.match
-        return self.line.match
+        return self.match
 
     def take(self) -> None:
         """Take the line that `ahead` or `following` has just given."""

@@ -14,8 +14,9 @@ CRASH_WORDS = "Segmentation fault|Aborted|Bus error|Illegal instruction|Floating
 SHELL = Shape(
     Role.LINE,
     r"(?P<job>\S+: (?:line )?\d+: +(?:\d+ +)?|\[\d+\][+-]? +(?:\d+ +)?)?"
-    rf"(?P<words>«{CRASH_WORDS}|Abort trap|Killed|Terminated»)(?:: \d+)?"
-    r"(?P<core> +\(core dumped\))?(?(job)(?: .*)?|(?(core).*))$",
+    rf"(?P<words>«{CRASH_WORDS}|Abort trap|Killed|Terminated|Trace/breakpoint trap|Trace/BPT trap"
+    r"|Bad system call|CPU time limit exceeded|File size limit exceeded|Quit(?=  )»)(?:: \d+)?"
+    r"(?P<core> +\(core dumped\))?(?(job)(?:(?: |(?<=exceeded)).*)?|(?(core).*))$",
     example="./job.sh: line 7:  4120 Segmentation fault      (core dumped) ./solver",
 )
 STATUS = Shape(
@@ -61,8 +62,7 @@ STOPS = ("SIGTERM", "SIGINT", "SIGHUP")
 
 
 def read_shell(lines: Lines) -> Iterator[Event]:
-    match = lines.line.match
-    assert match
+    match = lines.match
     words, is_full = match["words"], match["job"] or match["core"]
     # A handler's trace may follow the bare words, which are then its own.
     if is_full or words == "Aborted":
@@ -112,8 +112,7 @@ def read_cancelled(lines: Lines) -> Iterator[Event]:
 
 
 def read_signalled(lines: Lines) -> Iterator[Event]:
-    assert lines.line.match
-    if (signal := signal_in(lines.line.match["signal"])) in STOPS:
+    if (signal := signal_in(lines.match["signal"])) in STOPS:
         yield Stop(signal, f"it received {signal}")
 
 

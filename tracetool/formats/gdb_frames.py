@@ -22,7 +22,8 @@ PATH = r'[^":]{1,1000}+(?::[^":]{0,1000}+){0,9}?'
 CALL = (
     rf"(?>(?P<function>[^ ]*+(?: ++[^ ]++)*?) *{VALUES})(?P<values>.*)\)"
     rf"(?: +at (?P<file>{PATH}):(?P<line>\d{{1,9}})(?: .*)?"
-    r'| +(?:from|at) (?P<module>[^"]{0,1000}?\.(?:so|dll|dylib|exe|pyd)[\w.-]*|[^"\s]+)(?: .*)?)?'
+    r'| +(?:from|at) (?P<module>[^"]{0,1000}?\.(?:so|dll|dylib|exe|pyd)[\w.-]*|[^"\s]+(?<!/))'
+    r"(?: .*)?)?"
     rf"|(?P<special>{SPECIAL}).*"
 )
 NAMED = rf"(?={SPECIAL}|[A-Za-z_?(.](?:[^#]|#\d+\}})*?(?:{VALUES}| \($))"

@@ -189,8 +189,7 @@ def _read_summary(lines: Lines, report: Printout) -> None:
 
 def read_logged(lines: Lines) -> Iterator[Event]:
     """Other programs have these types too, but end no message with a site."""
-    match = lines.line.match
-    assert match
+    match = lines.match
     type, text = match["python_type"] or match["type"], match["message"].strip()
     below = [text, *(it.text for it in lines.following(SECTION_GAP))]
     is_paddles = any("memory error on" in it or PADDLE_SITE.search(it) for it in below)

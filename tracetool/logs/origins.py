@@ -11,6 +11,8 @@ CTEST = regex(r"\n(?:Test command: |[^\S\n]*Start +\d+: |Test timeout computed)"
 # How many lines that are no frames may follow a message's first line and still belong to it.
 MESSAGE_LINES = 15
 MAX_REMEMBERED = 20_000
+# These services print the traces of other processes.
+REPORTERS = ("systemd-coredump[", "abrt-notification[")
 
 
 class Origins:
@@ -73,7 +75,7 @@ class Origins:
     def _name(self, labels: Labels) -> Process:
         """The rank is the global one, or else the innermost number."""
         names, numbers, rank = [], [], None
-        for label in labels:
+        for label in (it for it in labels if not it.value.startswith(REPORTERS)):
             if label.kind in ("name", "service"):
                 names.append(label.value)
             elif label.kind == "number" and self.is_ctest:

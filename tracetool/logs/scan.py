@@ -39,8 +39,6 @@ class Scan:
         """Be told what was recognised in the last passage."""
         for line in lines:
             if line.shape:
-                if line.number > self.wanted_until:
-                    self.tail = TAIL_LINES
                 if self.tail < MAX_TAIL_LINES and not line.shape.is_aside:
                     self.tail += TAIL_GROWTH
                 self.wanted_until = line.number + self.tail
@@ -102,7 +100,7 @@ class Scan:
             block, lines_before = following, _count_lines(following) if cue is None else cue
             if cue is not None:
                 break
-        self.wanted_until = self.number + lines_before + 1
+        self.wanted_until, self.tail = self.number + lines_before + 1, TAIL_LINES
         self.number -= _count_lines(lead)
         dropped = max(self.wanted_until - self.number - LEAD_LINES, 0)
         self.held = (lead + block).split(b"\n", dropped)[-1]

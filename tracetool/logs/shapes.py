@@ -20,6 +20,12 @@ WILDCARD = re.compile(
     r"|(?:\\.|.)(?:[?*+]|\{[\d,]+\})\??|(\\.)"
 )
 ALTERNATIVE = re.compile(rf"(?:{GROUP}|{CLASS}|\\.|[^|])+")
+# A test's name may quote anything. Where a runner leaves the line open, its verdict must end it.
+PASSED_TEST = regex(
+    r"\s*(?:ok \d+ |[✓✔] |--- PASS: |\[ +OK \] .*ms\)$"
+    r"|(?:\[[^\]]*\] ){0,2}(?:PASSED|XFAIL) \S+\.py::"
+    r"|\S+\.py::.* (?:PASSED|SKIPPED|XFAIL|XPASS)(?: \(.*\))?[ \d%\[\]]*$|\w+ \(.*\.\.\. ok$)"
+)
 ZEROED = bytes.maketrans(b"123456789", b"000000000")
 MAX_REMEMBERED_BYTES = MAX_PROBED = 1_000
 # A cue's plain text of more than this length is so rare that the scan looks for nothing else.
@@ -177,6 +183,8 @@ class Grammar:
             if (shape.is_distinct or (loose and shape.is_frame)) and shape.has_cue(text)
             for match in shape.start.finditer(text)
         ]
+        if found and PASSED_TEST.match(text[:MAX_PROBED]):
+            return
         end = 0
         for shape, match in sorted(found, key=lambda it: it[1].start()):
             start = match.start()
