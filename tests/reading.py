@@ -8,6 +8,9 @@ from contextlib import chdir
 from pathlib import Path
 
 import tracetool
+from tracetool.formats import GRAMMAR
+from tracetool.logs import Cleaner, records
+from tracetool.logs.lines import Line
 
 ROOT = Path(__file__).parent.parent
 LOGS = ROOT / "fixtures" / "logs"
@@ -21,6 +24,12 @@ def fixture(name):
 
 def report_of(text):
     return tracetool.analyze(text=textwrap.dedent(text).lstrip("\n"))
+
+
+def cleaned(text):
+    """The lines as the readers get them."""
+    lines = [Line(*it) for it in enumerate(text.splitlines(), 1)]
+    return Cleaner(GRAMMAR).clean(records.unpack(lines, GRAMMAR))
 
 
 def primary(report):

@@ -22,7 +22,7 @@ def thread(number, frames=STACK, name="shop"):
 
 
 def names(text):
-    return [[frame.name for frame in it.frames] for it in incident_of(text).stacks]
+    return [[frame.function for frame in it.frames] for it in incident_of(text).stacks]
 
 
 def inner(text):
@@ -89,7 +89,12 @@ def test_a_stack_does_not_go_on_behind_another_printout():
 
 def test_py_bt_adds_the_python_side():
     python = '(gdb) py-bt\nTraceback (most recent call first):\n  File "fit.py", line 7, in step\n'
-    assert names(SEGFAULT + STACK + python + "    model(batch)\n") == [["side", "main"], ["step"]]
+    session = f"{SEGFAULT}{STACK}{python}    model(batch)\n{thread(2)}"
+    assert [(it.label, it.frames[0].name) for it in inner(session).stacks] == [
+        (None, "side"),
+        ("Python side", "step"),
+        ("shop", "side"),
+    ]
 
 
 def test_cuda_gdb_names_the_fault_and_the_kernel():
@@ -139,9 +144,15 @@ def test_a_printed_owner_is_of_the_lock_that_was_asked_for(asked, expected):
     assert (owner.wait, owner.address or None, owner.waiter) == expected
 
 
-def test_the_last_words_are_the_programs_and_not_gdbs():
+@pytest.mark.parametrize(
+    "started",
+    [
+        "loaded 3 tables\nthe ledger is torn\n[New Thread 0x7f002 (LWP 102)]\n",
+        "(gdb) run\nStarting program: /opt/app/shop\nloaded 3 tables\nthe ledger is torn\n",
+    ],
+)
+def test_the_last_words_are_the_programs_and_not_gdbs(started):
     abort = "Program received signal SIGABRT, Aborted.\n"
-    started = "loaded 3 tables\nthe ledger is torn\n[New Thread 0x7f002 (LWP 102)]\n"
     incident = inner(f"{started}{abort}Download failed: no such file.\n{STACK}")
     assert incident.facts.last_lines == ["the ledger is torn"]
 
@@ -159,7 +170,7 @@ def test_kdes_mark_stands_for_the_signals_frame():
         ("#2  0x00005555555551d0 in run (job=0x5555, opt", ["run"]),
         ("#2  0x00005555555551d0 in ??", [None]),
         ("2  run ()", ["run"]),
-        ("2 workers were busy", []),
+        ("2 workers", []),
         ("#2 is where it goes wrong", []),
         ("#7 ready", []),
     ],

@@ -4,10 +4,14 @@ import json
 
 import pytest
 from job_logs import traceback
-from reading import essence, fixture, primary, report_of
+from reading import cleaned, essence, primary, report_of
 
 FAILURE = traceback("KeyError: 1")
-NATIVE = fixture("torch/check")
+NATIVE = """\
+no such row
+Exception raised from find at table.cpp:9 (most recent call first):
+frame #0: table::find(long) + 0x10 (0x7f01 in libtable.so)
+frame #1: main + 0x20 (0x5501 in app)"""
 SEGFAULT = "Program received signal SIGSEGV, Segmentation fault.\n"
 STACK = """\
 #0  0x0000555555555190 in side (s=0x5555) at geo.cc:2
@@ -41,9 +45,31 @@ def test_it_reads_as_the_clean_log(saved, clean):
     assert essence(report_of(saved)) == essence(report_of(clean))
 
 
-def test_the_type_before_an_escaped_message_is_the_errors():
-    error = primary(report_of(f"the task failed with RuntimeError({NATIVE!r})")).error
-    assert error.message == primary(report_of(NATIVE)).error.message
+@pytest.mark.parametrize(
+    ("log", "type"),
+    [
+        (f"the task failed with RuntimeError({NATIVE!r})", "RuntimeError"),
+        (f"task done: {json.dumps({'id': 'a', 'error': NATIVE})}", None),
+    ],
+)
+def test_an_escaped_message_is_parted_from_what_holds_it(log, type):
+    error = primary(report_of(log)).error
+    assert (error.type, error.message) == (type, "no such row")
+
+
+def test_a_traceback_behind_a_warnings_open_line_was_not_logged_by_it():
+    bar, heading, *_ = cleaned(f"WARNING:loader: 5/10 [00:01<00:01, 4.2it/s]{FAILURE}")
+    assert (bar.entry.level, heading.entry) == ("warning", None)
+
+
+def test_two_frames_are_enough_to_show_a_prefix():
+    log = "".join(f"node7: {it}" for it in STACK.splitlines(True)[:2])
+    assert primary(report_of(log)).origin == "node7"
+
+
+def test_an_error_that_stands_before_several_traces_is_no_prefix():
+    lines = cleaned(f"RemoteError: {FAILURE}" * 3)
+    assert [it.text for it in lines].count("RemoteError:") == 3
 
 
 @pytest.mark.parametrize("value", [f'0x5555 "{QUOTED}"', f'"{QUOTED}"', f'"{QUOTED[:39]}"'])
@@ -61,3 +87,9 @@ def test_a_screen_that_pads_its_lines_does_not_hide_a_wrap():
         for at in range(0, len(line), 44)
     )
     assert essence(report_of(padded)) == essence(report_of(STACK))
+
+
+def test_the_first_line_of_an_escaped_string_begins_a_line():
+    output = "Killed\n" + FAILURE
+    lines = cleaned(f"task done: {json.dumps({'id': 'a', 'stderr': output})}")
+    assert lines[1].text == "Killed"

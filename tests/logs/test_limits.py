@@ -50,7 +50,8 @@ def test_a_document_past_the_limit_is_read_as_text(monkeypatch):
 def test_a_disks_error_is_not_called_a_damaged_archive():
     class Failing(io.BytesIO):
         def read1(self, size):
-            if self.tell():
+            if self.tell() == 40:
+                self.seek(0, io.SEEK_END)
                 raise OSError(errno.EIO, "Input/output error")
             return super().read1(40)
 

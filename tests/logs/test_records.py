@@ -4,11 +4,9 @@ import json
 
 import pytest
 from job_logs import traceback
-from reading import LOGS, essence, fixture, primary, report_of
+from reading import LOGS, cleaned, essence, primary, report_of
 
-from tracetool.formats import GRAMMAR
-from tracetool.logs import Cleaner, records
-from tracetool.logs.lines import Entry, Line
+from tracetool.logs.lines import Entry
 
 FAILURE = traceback("KeyError: 1")
 STAMP = "2026-03-05T10:30:16.238000Z"
@@ -16,11 +14,6 @@ STAMP = "2026-03-05T10:30:16.238000Z"
 
 def json_lines(rows):
     return "".join(json.dumps(it) + "\n" for it in rows)
-
-
-def cleaned(text):
-    lines = [Line(*it) for it in enumerate(text.splitlines(), 1)]
-    return Cleaner(GRAMMAR).clean(records.unpack(lines, GRAMMAR))
 
 
 @pytest.mark.parametrize(
@@ -115,5 +108,7 @@ def test_flight_recorder_dumps_in_one_file_are_numbered_in_their_order():
 
 
 def test_other_json_that_has_the_flight_recorders_word_is_read_as_any():
-    document = json.dumps({"pg_config": "/usr/bin/pg_config", "log": fixture("python/chained")})
-    assert primary(report_of(document)).error.type == "KeyError"
+    document = json.dumps(
+        {"pg_config": "/usr/bin/pg_config", "log": FAILURE.splitlines()}, indent=1
+    )
+    assert essence(report_of(document)) == essence(report_of(FAILURE))

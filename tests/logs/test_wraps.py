@@ -54,3 +54,38 @@ def test_no_column_is_assumed_where_another_frame_is_longer():
     second = SIDE.replace("#0", "#1")
     log = f"{SIDE}0.5\n{second}0.7\n{MAIN.replace('geo.cc', '/src/geometry/tools/geo.cc')}"
     assert [it.line for it in primary(report_of(log)).stacks[0].frames] == [2, 2, 9]
+
+
+def cut_at(width, *lines):
+    pieces = (line[at : at + width] for line in lines for at in range(0, len(line), width))
+    return "".join(f"{it.rstrip()}\n" for it in pieces)
+
+
+def test_a_wrap_is_seen_though_copying_dropped_a_space_in_the_last_column():
+    names = ["measure_the_longest_side", "measure_the_area", "measure_all_of_the_shapes"]
+    lines = [f"#{at}  0x00005555555551a2 in {it} () at geo.cc:21" for at, it in enumerate(names)]
+    assert [it.name for it in primary(report_of(cut_at(43, *lines))).stacks[0].frames] == names
+
+
+def test_short_frames_of_one_length_show_no_column():
+    log = "#0  f () at a.c:2\n0.5\n#1  g () at a.c:3\n0.7\n#2  h () at a.c:4\n"
+    assert [it.line for it in primary(report_of(log)).stacks[0].frames] == [2, 3, 4]
+
+
+def test_a_frame_that_fills_the_last_column_exactly_does_not_take_the_entry_below():
+    second = f"{AREA} at /src/geo/area.cc:5"
+    log = cut_at(
+        len(SIDE) - 1,
+        SIDE.rstrip(),
+        "ERROR:root:4 jobs wait",
+        second,
+        MAIN.rstrip(),
+        second.replace("#1", "#3"),
+    )
+    assert places(primary(report_of(log))) == [*EXPECTED, EXPECTED[1]]
+
+
+def test_the_rest_of_a_frame_does_not_stand_between_it_and_the_next():
+    rest = "".join(f"    value{at}=1,\n" for at in range(60))
+    frame = AREA.replace(")", f",\n{rest}    unit=2) at /src/geo/area.cc:5\n")
+    assert places(primary(report_of(SIDE + frame + MAIN))) == EXPECTED

@@ -110,7 +110,7 @@ def _cut(line: Line, cuts: list[int], recogniser: Recogniser) -> list[Line]:
     pieces = []
     for begin, end in pairwise([0, *cuts, len(line.text)]):
         text = FENCE.sub("", line.text[begin:end]).rstrip()
-        piece = line.with_text(text.lstrip() if begin else text)
+        piece = line.with_text(text)
         if begin:
             piece.entry = None
         if text.startswith("[rank"):

@@ -154,8 +154,7 @@ def _outputs(value: object, key: str = "") -> Iterator[Line]:
         for item in value:
             yield from _outputs(item, key)
     elif isinstance(value, _String) and key in NOTEBOOK_TEXTS:
-        text = value if key == "traceback" else value.removesuffix("\n")
-        yield from (Line(value.number, it) for it in text.split("\n"))
+        yield from (Line(value.number, it) for it in value.removesuffix("\n").split("\n"))
 
 
 def _read_ips(text: str, grammar: Grammar) -> list[Line]:
