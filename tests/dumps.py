@@ -30,6 +30,13 @@ def backtrace(frames):
     )
 
 
+def switched_to(number, frames):
+    """One thread's stack, as a user asks for it in gdb."""
+    target = f"Thread {pthread(number):#x} (LWP {100 + number})"
+    text = f"(gdb) thread {number}\n[Switching to thread {number} ({target})]\n"
+    return f"{text}(gdb) bt\n{backtrace(frames)}"
+
+
 def pthread(number):
     return 0x7F000000 + number * 0x1000
 

@@ -35,6 +35,7 @@ from dumps import (
     stack,
     standard,
     summary,
+    switched_to,
     verdict,
     worker,
 )
@@ -129,6 +130,12 @@ CHILD = main(locking(A + 8), "log_line")
                 )
             ),
             "",
+        ),
+        "or the parent, in fork, for a thread that is there": (
+            switched_to(1, main(MUTEX, "lock_pool", libc("fork")))
+            + switched_to(2, BUSY)
+            + owner(1, 2),
+            "possible blocked-holder 1 2",
         ),
     }
 )
@@ -339,6 +346,8 @@ def test_an_exit_that(text, expected):
                         python("total"),
                         standard("run", "concurrent/futures/thread.py"),
                         standard("_worker", "concurrent/futures/thread.py"),
+                        standard("run", "threading.py"),
+                        standard("_bootstrap_inner", "threading.py"),
                         BOOTSTRAP,
                     ]
                 ]

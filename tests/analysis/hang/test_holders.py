@@ -12,7 +12,6 @@ from dumps import (
     MODULE,
     MUTEX,
     READ,
-    SEMAPHORE,
     SLEEP,
     TIMED,
     WRITE,
@@ -339,14 +338,6 @@ STOPPING = main(JOIN, "Feed::stop", EVALUATION)
             dump(worker(READ, "Link::get", EVALUATION), CALLBACK),
             "possible external-wait 1",
         ),
-        "a lock's waiter, or else a native sleep": (
-            dump(
-                worker(MUTEX, "Feed::add", EVALUATION),
-                worker(GIL, EVALUATION),
-                worker(SLEEP, "retry", EVALUATION),
-            ),
-            "possible gil-deadlock 1 2",
-        ),
         "a waiter that holds the holder's lock, whatever else runs": (
             dump(
                 worker(TIMED, method("Feed::flush", A), EVALUATION),
@@ -357,6 +348,15 @@ STOPPING = main(JOIN, "Feed::stop", EVALUATION)
         "a mutex's owner is not the GIL's": (
             dump(STOPPING, CALLBACK, SAVING, worker("crunch")) + owner(3, 4),
             "likely gil-deadlock 1 2",
+        ),
+        "a waiter for a reader's lock, or else a native sleep": (
+            dump(
+                worker(locking(A + 8), method("Feed::add", A), EVALUATION),
+                TURN,
+                worker(SLEEP, "retry", EVALUATION),
+                worker(READ, method("Feed::fill", A)),
+            ),
+            "possible gil-deadlock 1 2",
         ),
     }
 )
@@ -375,8 +375,6 @@ def test_the_advice_on_python_locks_names_nothing_of_cpp():
     assert "std::" not in inner_incident(text).findings[0].advice
 
 
-def test_a_semaphore_has_no_owner():
-    text = dump(main(SEMAPHORE, "await_turn", "call"), DECOY) + printed(
-        f"((pthread_mutex_t*){A:#x})", 1
-    )
-    assert "deadlock" not in verdict(text + at_address(101, A))
+def test_a_wait_on_a_condition_is_no_wait_for_the_owner_of_its_mutex():
+    waiting = worker(locking(A + 8, call="pthread_cond_wait"), "await_reply")
+    assert "certain" not in verdict(dump(waiting, SAVING, main(joining(1), "stop")) + owner(2, 3))

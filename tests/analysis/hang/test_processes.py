@@ -141,6 +141,10 @@ def test_what_the_kernel_showed(text, expected):
             + process(300, main(MUTEX, "save")).replace("0x300", "0x200"),
             ["", "possible self-lock"],
         ),
+        "two with no frame of the program": (
+            process(200, worker(libc("flock"))) + process(300, worker(libc("flock"))),
+            ["possible process-deadlock", ""],
+        ),
     }
 )
 def test_what_the_stacks_suggest(text, expected):

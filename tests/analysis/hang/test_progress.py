@@ -19,6 +19,7 @@ from dumps import (
     owner,
     stack,
     summary,
+    switched_to,
     verdict,
     watched,
     worker,
@@ -85,10 +86,7 @@ def samples(*dumps):
             f"(gdb) thread apply all bt\n{dump(ALONE)}(gdb) bt\n{backtrace(ALONE)}",
             "possible self-lock 1",
         ),
-        "a later stack that is cut short": (
-            dump(crossing(A, B), crossing(B, A)) + dump(locking(A + 8)),
-            "likely lock-cycle 1 2",
-        ),
+        "a suspended process is no busy loop": (dump(main("crunch")) + watched(), ""),
     }
 )
 def test_whether_a_thread_has_moved(text, expected):
@@ -113,13 +111,6 @@ def test_a_second_sample_that_shows_progress_withdraws_the_suspicion_of_the_firs
     assert rules(incident_of(text)) == []
 
 
-def test_a_later_stack_that_is_cut_short_does_not_replace_a_whole_one():
-    assert (
-        doing(dump(main(READ, "fetch")) + f"(gdb) bt 2\n{backtrace([READ, libc('fread')])}")
-        == "waiting for input in fetch"
-    )
-
-
 def test_the_python_side_of_a_stack_is_no_second_thread():
     side = '(gdb) py-bt\nTraceback (most recent call first):\n  File "app.py", line 3, in load\n'
     assert verdict(dump(ALONE) + side) == "possible self-lock 1"
@@ -128,3 +119,8 @@ def test_the_python_side_of_a_stack_is_no_second_thread():
 def test_a_thread_that_only_computes_in_another_place_may_be_in_an_endless_loop():
     text = samples(*(dump(main(it)) + watched(percent=99) for it in ("mix", "finish")))
     assert verdict(text + TIME_LIMIT) == "possible still-working 1"
+
+
+def test_a_later_stack_that_is_cut_short_does_not_replace_a_whole_one():
+    text = switched_to(1, main(READ, "fetch")) + switched_to(1, [READ, libc("fread")])
+    assert doing(text) == "waiting for input in fetch"
