@@ -108,7 +108,7 @@ def _end_of_waits(incident: Incident) -> str:
     if not chain or not (chain.links or incident.kind == "hang"):
         return ""
     end = chain.end
-    if end.is_unread:
+    if end.may_be_waiting:
         return (
             f"The waits end at {end.name}, in {end.where}. Run tracetool beside the source, or "
             "give it --source, and it reads what each thread waits for and which locks it holds."

@@ -11,7 +11,7 @@ from msgspec import Struct
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.holders import PROVEN, RELATED
 from tracetool.analysis.hang.threads import LOCKS, Thread
-from tracetool.analysis.rules.telling import wanted
+from tracetool.analysis.hang.wording import wanted
 from tracetool.analysis.words import counted, threads_in_words
 from tracetool.model import Finding
 

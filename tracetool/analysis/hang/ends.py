@@ -130,7 +130,7 @@ def _suspicion(thread: Thread, waiter: Thread) -> tuple[bool, bool, bool, bool, 
     """Sorts last the thread that the waiter most likely waits for."""
     is_past_the_lock = waiter.state in LOCKS and waiter.where in map(called, thread.own_frames)
     # A line of Python in a thread's own loop is most often a sleep.
-    may_sleep = thread.is_unread and is_in_outermost_function(thread)
+    may_sleep = thread.may_be_waiting and is_in_outermost_function(thread)
     return (
         is_past_the_lock,
         not is_at_rest(thread) and not may_sleep,

@@ -139,7 +139,7 @@ class Thread(Struct, eq=False, dict=True):
         return bool(frame and "python" in frame.roles)
 
     @property
-    def is_unread(self) -> bool:
+    def may_be_waiting(self) -> bool:
         """It stands at a line of Python that may compute or wait: only the source tells which."""
         is_bare = self.stack.format.is_python and self.frame and not self.frame.code
         return self.state == "running" and bool(is_bare)
@@ -151,7 +151,7 @@ class Thread(Struct, eq=False, dict=True):
 
     @property
     def doing(self) -> str:
-        return "running or waiting" if self.is_unread else DOING[self.state]
+        return "running or waiting" if self.may_be_waiting else DOING[self.state]
 
     @property
     def is_blocked(self) -> bool:

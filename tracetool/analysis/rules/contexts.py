@@ -3,9 +3,9 @@
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.holders import GUESSED, PROVEN, loading_frame
 from tracetool.analysis.hang.threads import LOCKS, RESULTS, Thread
+from tracetool.analysis.hang.wording import waits, wanted
 from tracetool.analysis.rule import Rule, rule
 from tracetool.analysis.rules.deadlocks import blockers_in_words, finding
-from tracetool.analysis.rules.telling import waits, wanted
 from tracetool.analysis.words import called, listed
 from tracetool.model import Finding
 from tracetool.report import Confidence

@@ -5,9 +5,9 @@ from tracetool.analysis.hang.elimination import has_likelier_holder
 from tracetool.analysis.hang.ends import is_at_rest
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.threads import LOCKS, LOCKS_AND_GIL, SIGNALS, Thread, in_words
+from tracetool.analysis.hang.wording import waits, wanted
 from tracetool.analysis.rule import Rule, rule
 from tracetool.analysis.rules.deadlocks import finding
-from tracetool.analysis.rules.telling import waits, wanted
 from tracetool.analysis.words import called, listed
 from tracetool.model import Finding
 

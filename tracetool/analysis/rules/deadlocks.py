@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tracetool.analysis.hang.cycles import Cycle
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.threads import LOCKS, Thread
-from tracetool.analysis.rules.telling import waits, wanted
+from tracetool.analysis.hang.wording import waits, wanted
 from tracetool.analysis.words import capitalized, listed, threads_in_words
 from tracetool.model import Finding
 from tracetool.report import Confidence, Position

@@ -6,10 +6,10 @@ from itertools import islice
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.objects import class_of
 from tracetool.analysis.hang.threads import LOCKS, NOT_OWN, Thread, in_words, this_of
+from tracetool.analysis.hang.wording import waits
 from tracetool.analysis.recursion import identity
 from tracetool.analysis.rule import Rule, rule
 from tracetool.analysis.rules.deadlocks import finding
-from tracetool.analysis.rules.telling import waits
 from tracetool.analysis.words import called, listed
 from tracetool.model import Finding, Frame
 

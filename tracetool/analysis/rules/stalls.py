@@ -4,9 +4,9 @@ from tracetool.analysis.hang.ends import is_at_rest, is_in_outermost_function
 from tracetool.analysis.hang.graph import Dump
 from tracetool.analysis.hang.holders import GUESSED, PROVEN
 from tracetool.analysis.hang.threads import SIGNALS, Thread, in_words
+from tracetool.analysis.hang.wording import waits, wanted
 from tracetool.analysis.hang.wrappers import wrapped_wait
 from tracetool.analysis.rule import Rule, rule
-from tracetool.analysis.rules.telling import waits, wanted
 from tracetool.analysis.words import called, counted, listed, place
 from tracetool.model import Activity, Finding
 from tracetool.report import Confidence
@@ -227,7 +227,7 @@ def still_working(dump: Dump) -> Finding | None:
 def busy_loop(dump: Dump) -> Finding | None:
     end = dump.chain.end
     is_seen_twice = end.has_moved is False
-    if end.state != "running" or end.is_unread or not end.frame:
+    if end.state != "running" or end.may_be_waiting or not end.frame:
         return None
     if not (is_seen_twice or dump.facts.timed_out):
         return None
