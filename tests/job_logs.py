@@ -1,6 +1,11 @@
 """Writes the logs of jobs, and reads their reports."""
 
+import io
+
 from reading import LOGS, fixture, invoke
+
+from tracetool import pipeline
+from tracetool.logs.files import Log
 
 JOBS = sorted(path.stem for path in (LOGS / "jobs").glob("*.log"))
 WORK = "".join(f"epoch 1 step {step} loss 0.43\n" for step in range(5))
@@ -17,6 +22,12 @@ def shown(log, *options):
     result = invoke("parse", *options, text=log)
     assert result.exit_code == 0, result.output
     return " ".join(result.stdout.split())
+
+
+def inner_incidents(*texts):
+    """Those of a log for each text, with the facts that only the text report shows."""
+    logs = [Log(f"{at}.log", io.BytesIO(text.encode())) for at, text in enumerate(texts)]
+    return pipeline.run(logs, pipeline.Settings(keep_all=True)).incidents
 
 
 def traceback(error, function="main", prefix="", caught=False):

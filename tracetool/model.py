@@ -143,6 +143,11 @@ class Stack(Struct):
     is_idle: bool = False
 
 
+def outermost_python_frames(stacks: list[Stack]) -> list[Frame]:
+    """A traceback reaches out only to the frame that caught its error, unlike a native trace."""
+    return [stack.frames[-1] for stack in stacks if stack.format.is_python]
+
+
 class Error(Struct):
     type: str | None = None
     message: str | None = None

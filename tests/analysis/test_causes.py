@@ -197,3 +197,11 @@ def test_a_warning_is_given_no_cause():
     )
     incident = primary(report_of(log))
     assert (incident.kind, incident.findings) == ("warning", [])
+
+
+def test_a_group_that_took_no_part_is_empty(tmp_path):
+    (tmp_path / "causes.toml").write_text(
+        OWN.replace("seat for (?P<user>\\w+)", "(?P<user>x)?seat")
+    )
+    report = tracetool.analyze(text=raised("OSError: no seat"), causes=tmp_path / "causes.toml")
+    assert primary(report).findings[0].summary.strip() == "has no licence."

@@ -1,6 +1,9 @@
 """Which rank the others wait for in a collective."""
 
+from textwrap import indent
+
 import pytest
+from crash_logs import python_thread
 from dumps import CONDITION, READ, cases, dump, main, worker
 from job_logs import LOST_PEER, fatal, on_rank, shown, waits, watchdog
 from reading import culprit, invoke, primary, report_of, rules
@@ -85,7 +88,7 @@ def dump_of(rank, *frames):
 
 
 REDUCING = "all_reduce (torch/distributed/distributed_c10d.py:2501)", "step (fit.py:20)"
-SAVING = "wait (threading.py:327)", "save (fit.py:31)"
+SAVING = "Condition.wait (threading.py:327)", "save (fit.py:31)"
 DESYNC = (
     "   - [2] finished collective #89, but didn't join collective #90 (count from 1)\n"
     "     [0, 1] joined but didn't finish collective #90 (count from 1)\n"
@@ -146,7 +149,8 @@ def test_a_mismatch_is_only_likely_where_no_line_names_the_group():
 
 
 def test_the_late_ranks_own_finding_says_once_who_waits_for_it():
-    log = dump_of(0, *REDUCING) + dump_of(1, *SAVING) + dump_of(2, *SAVING)
+    saving = python_thread("wait in threading.py", "save", "<module>")
+    log = dump_of(0, *REDUCING) + "".join(indent(saving, f"[rank{it}]: ") for it in (1, 2))
     summary = report_of(log).incidents[1].findings[0].summary
     assert summary.count("Rank 0 reached a collective without it.") == 1
 
@@ -178,3 +182,19 @@ def test_a_rank_that_sleeps_in_a_collective_has_hung_at_its_own_call():
 def test_the_culprit_is_in_the_thread_that_waits_for_the_ranks():
     incident = primary(report_of(dump(main(READ, "fetch"), worker(CONDITION, "c10d::Work::wait"))))
     assert (incident.culprit.stack, rules(incident)) == (1, [("collective-timeout", "likely")])
+
+
+def test_a_line_that_names_no_group_is_of_its_ranks_last_one():
+    log = "".join(reversed(waits(0, group=3).splitlines(keepends=True))) + waits(1, group=3)
+    assert "0-1 3 #90 ALLREDUCE (8) timed out" in shown(log)
+
+
+def test_a_rank_that_a_stop_finds_in_a_collective_has_not_hung():
+    log = "*** SIGTERM (@0x3e8) received by PID 41 (TID 0x7f10) from PID 40; stack trace: ***\n"
+    log += "    @     0x55d0c1 c10d::Work::wait()\n    @     0x55d0c2 main\n"
+    assert report_of(log).outcome != "hung"
+
+
+def test_a_wait_for_the_thread_in_a_collective_is_no_finding_of_its_own():
+    log = dump(main(CONDITION, "fetch"), worker(CONDITION, "c10d::Work::wait"))
+    assert rules(primary(report_of(log))) == [("collective-timeout", "likely")]

@@ -96,7 +96,7 @@ CULPRITS = {
         "pack",
     ),
     "below a trampoline with neither name nor module": (
-        "Caught signal 11\n 0# crash_handler(int) in ./app\n 1# 0x00007F978005B057\n"
+        "Caught signal 11\n 0# crash_handler(int) in ./app\n 1# 0x00007F978005B050\n"
         " 2# pack() in ./app\n 3# main in ./app\n",
         "pack",
     ),
@@ -136,6 +136,16 @@ CULPRITS = {
         + python_thread("decode", "<module>", is_current=True)
         + dump(main("pack"), worker(CONDITION, "serve")),
         "pack",
+    ),
+    "the first error's frame, though a later one has a native trace": (
+        raised("OSError: gone", "load", "fit")
+        + "\nDuring handling of the above exception, another exception occurred:\n\n"
+        + raised("RuntimeError: " + c10_error("full", "log()"), "fit"),
+        "load",
+    ),
+    "below a throw, and not a hook that it called": (
+        crash("record_throw", THROW, "fill", "main"),
+        "fill",
     ),
     "a name that only begins and ends like that of a helper": (
         crash(ABORT, "Parser::fatal", "fatality", "main", signal="SIGABRT"),
@@ -267,3 +277,8 @@ def test_an_inline_namespace_does_not_hide_a_role():
 def test_the_programs_own_unnamed_frame_is_not_taken_for_the_interpreters():
     text = crash("?? ()", libpython("PyObject_Call"), "main")
     assert report_of(text).incidents[0].culprit.frame == 0
+
+
+def test_a_rethrow_is_not_blamed_where_the_first_trace_has_no_frame_of_the_program():
+    text = c10_error("full", "std::sort()") + c10_error("", "pass_on()").lstrip()
+    assert incident_of(text).culprit is None

@@ -1,8 +1,19 @@
 """What each failure did to its job, which one came first, and which accounts of it are kept."""
 
-from crash_logs import python_thread, raised
+from crash_logs import banner, python_thread, raised
 from dumps import TIME_LIMIT, cases, dump, main
-from job_logs import LOST_PEER, START, WORK, folder_of, on_rank, shown, traceback, waits, watchdog
+from job_logs import (
+    LOST_PEER,
+    START,
+    WORK,
+    folder_of,
+    inner_incidents,
+    on_rank,
+    shown,
+    traceback,
+    waits,
+    watchdog,
+)
 from reading import fixture, invoke, primary, report_of, rules
 
 import tracetool
@@ -17,6 +28,7 @@ TIMED_OUT = "Timeout (0:00:05)!\n" + WAITING
 CANCELLED = "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-03-05T10:30:16 ***\n"
 OVER_TIME = CANCELLED.replace(" ***\n", " DUE TO TIME LIMIT ***\n")
 NO_MEMORY = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.batch.\n"
+MPI_ABORT = "MPI_ABORT was invoked on rank 2 in communicator MPI_COMM_WORLD\n"
 SIGTERM = "Received 15 death signal, shutting down workers\n"
 GLOO_TIMEOUT = "RuntimeError: Timed out waiting 1800000ms for {} operation to complete"
 MISMATCH = "RuntimeError: Detected mismatch between collectives on ranks."
@@ -62,6 +74,12 @@ STATUSES = {
         "finished: snapshot unknown first",
     ),
     "none leaves it open": (CAUGHT + WORK, "unknown: OSError unknown first"),
+    "a native trace down to the script does not close it": (
+        CAUGHT
+        + "C++ CapturedTraceback:\n#4 at::read() from io.cpp:9\n#5 <module> from fit.py:3\n"
+        + WORK,
+        "unknown: OSError unknown first",
+    ),
     "1 shows that it was fatal": (CAUGHT + WORK + status(1), "failed: OSError fatal first"),
     "1 makes no dump a failure": (dump(main("pack")) + status(1), "failed: snapshot unknown first"),
     "1 alone": (WORK + status(1), "failed: "),
@@ -97,6 +115,21 @@ COMMANDS = {
         + WORK.replace("epoch", "[rank0]: epoch")
         + on_rank(1, KEY),
         "failed: rank0 OSError unknown, rank1 KeyError fatal first",
+    ),
+    "nor is it the cause of a lost peer": (
+        traceback(BUSY, prefix="[rank0]: ", caught=True)
+        + WORK.replace("epoch", "[rank0]: epoch")
+        + on_rank(1, KEY)
+        + on_rank(2, LOST_PEER),
+        "failed: rank0 OSError unknown, rank1 KeyError fatal first, rank2 peer-failure consequence",
+    ),
+    "the first of two ranks, though the second's error is complete sooner": (
+        on_rank(0, KEY) + on_rank(1, KEY) + on_rank(1, LOST_PEER),
+        "failed: rank0 KeyError fatal first, rank1 KeyError fatal, rank1 peer-failure consequence",
+    ),
+    "one log is of one job, whatever its dates": (
+        at("10:30:16", KEY, 0) + at("10:30:16", LOST_PEER, 1, day=9),
+        "failed: rank0 KeyError fatal first, rank1 peer-failure consequence",
     ),
     "an error that a later one quotes": (
         traceback("OSError: the shard index is out of date")
@@ -173,7 +206,7 @@ WITNESSES = {
         "failed: KeyError fatal first, rank2 SIGABRT consequence",
     ),
     "one labelled error and one that the launcher places": (
-        on_rank(0, BUSY) + UNCAUGHT + "MPI_ABORT was invoked on rank 2 in communicator W\n",
+        on_rank(0, BUSY) + UNCAUGHT + MPI_ABORT,
         "failed: rank0 OSError fatal first, rank2 KeyError fatal",
     ),
     "a kill that names nobody, and its reason": (
@@ -181,7 +214,7 @@ WITNESSES = {
         "failed: SIGKILL fatal first",
     ),
     "an exit after an error that was survived": (
-        LOGGED + CAUGHT + WORK + srun(0, "Exited with exit code 1"),
+        LOGGED + CAUGHT + "2 shards are left\n" + srun(0, "Exited with exit code 1"),
         "failed: OSError survived, exception fatal first",
     ),
     "an exit after an error that might have been handled": (
@@ -204,6 +237,7 @@ def test_each_failure_has_its_effect(text, expected):
     assert story(report_of(text)) == expected
 
 
+FULL_PIPE = fixture("stalls/full_pipe").splitlines(keepends=True)
 FOLDERS = {
     "a launcher's SIGTERM follows from another file's error": (
         {"rank0.log": SIGTERM, "rank1.log": UNCAUGHT},
@@ -232,9 +266,9 @@ FOLDERS = {
         {
             "a.log": traceback(BUSY, prefix="[rank0]: ", caught=True)
             + WORK.replace("epoch", "[rank0]: epoch"),
-            "b.log": on_rank(0, KEY),
+            "b.log": on_rank(0, LOST_PEER),
         },
-        "failed: rank0 OSError unknown, rank0 KeyError fatal first",
+        "failed: rank0 OSError unknown, rank0 peer-failure fatal first",
     ),
     "a launcher's report is no second end of a rank": (
         {"a.log": on_rank(0, LOST_PEER), "b.log": srun(0, "Aborted"), "c.log": on_rank(1, KEY)},
@@ -242,8 +276,19 @@ FOLDERS = {
         "rank1 KeyError fatal first",
     ),
     "two launchers that saw one rank end are two jobs": (
-        {"a.log": srun(0, "Bus error"), "b.log": on_rank(1, LOST_PEER) + srun(0, "Killed")},
-        "failed: rank0 SIGBUS fatal first, rank1 peer-failure consequence, rank0 SIGKILL fatal",
+        {"a.log": on_rank(1, KEY) + MPI_ABORT, "b.log": on_rank(2, LOST_PEER) + MPI_ABORT},
+        "failed: rank1 KeyError fatal first, rank2 peer-failure fatal",
+    ),
+    "a stop in another file, after an error that may have been handled": (
+        {"a.log": CAUGHT + WORK, "b.log": CANCELLED},
+        "stopped: OSError unknown, SIGTERM fatal first",
+    ),
+    "a child that was dumped to a file of its own": (
+        {
+            f"{pid}.log": "".join(it for it in FULL_PIPE if f"pid={pid})" in it) + TIME_LIMIT
+            for pid in (16014, 16015)
+        },
+        "hung: stalls pid=16014 hang fatal first, stalls pid=16015 hang consequence",
     ),
     "the status of a command is in a later file": (
         {"a.log": UNCAUGHT, "b.log": status(0)},
@@ -302,3 +347,33 @@ def test_one_failure_of_two_tests_names_both():
 def test_an_earlier_run_comes_before_a_dump_that_shows_nothing():
     report = report_of(START + UNCAUGHT + START + dump(main("pack")))
     assert primary(report).error.type == "KeyError"
+
+
+def test_a_consequence_in_several_files_goes_with_its_known_cause(tmp_path):
+    logs = {f"rank{it}.log": on_rank(it, LOST_PEER if it else KEY) for it in range(3)}
+    (known := tmp_path / "known.txt").write_text(primary(report_of(on_rank(0, KEY))).fingerprint)
+    paths = [folder_of(tmp_path, logs) / name for name in logs]
+    assert invoke("parse", "--check", "--known", known, *paths).exit_code == 0
+
+
+def test_a_caught_error_is_not_said_to_have_ended_a_worker():
+    assert "worker died" not in shown(CAUGHT + TIMED_OUT)
+
+
+def test_an_earlier_runs_death_is_told_once():
+    log = START + UNCAUGHT + srun(0, "Exited with exit code 1") + START + traceback(BUSY)
+    assert "srun reports" not in shown(log, "--full")
+
+
+DUMP = dump(main("pack"))
+SAMPLES = {
+    "the same threads": (DUMP, True),
+    "a crash of them": (banner("SIGSEGV") + DUMP, False),
+    "only gdb's own numbers for threads": (DUMP.replace(" (LWP 101)", ""), False),
+}
+
+
+@cases(SAMPLES)
+def test_an_earlier_dump_is_a_sample_only_if_it_is_surely_of_the_same_process(text, expected):
+    later = text.removeprefix(banner("SIGSEGV"))
+    assert bool(inner_incidents(text, later)[1].facts.earlier_sample) == expected

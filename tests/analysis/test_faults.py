@@ -93,6 +93,10 @@ NULLS = {
         crash("pack (out=0x0, size=4) at app.cc:3", "main"),
         "possible null-dereference: The fault is in pack, which got out=0x0.",
     ),
+    "a null argument below a handler": (
+        aborted("on_fault (sig=11) at app.cc:2", HANDLER, "pack (out=0x0) at app.cc:3", "main"),
+        "possible null-dereference: The fault is in pack, which got out=0x0.",
+    ),
     "a paste with a null this": (
         pasted(method("Cart::total", 0), "main"),
         "possible null-dereference: `this` is 0x0 in Cart::total.",

@@ -126,6 +126,7 @@ def anomaly(function):
         (raised(RECURSION, "encode"), raised(RECURSION, "decode"), False),
         (crash(["walk", VISIT] * 200), crash(["walk"] * 400), True),
         (locked_in("save"), locked_in("load"), True),
+        (pystack([python("save")]), pystack([python("load")]), False),
         (anomaly("penalty"), anomaly("distance"), False),
     ],
     ids=[
@@ -133,6 +134,7 @@ def anomaly(function):
         "an overflow with no recursion in sight",
         "the runtime's frames in a recursion",
         "Python's callers of a native wait",
+        "where Python itself stands",
         "the forward call of a bad gradient",
     ],
 )

@@ -111,8 +111,15 @@ def test_a_long_stack_keeps_its_ends_and_its_evidence():
 def test_a_frame_shows_the_name_that_a_binary_gave_it():
     hosts = [Resolved("run()", "run"), Resolved(None, None)]
     frames = [Frame(resolved=Resolved("pack()", "pack", hosts=it)) for it in ([], hosts)]
-    shown = Folder(Stack(Format("gdb"), frames=frames), {}).unfolded()
+    shown = Folder(Stack(Format("gdb"), frames=frames[:1]), {}).folded(9)
+    shown += Folder(Stack(Format("gdb"), frames=frames[1:]), {}).folded(9)
+    assert not any(it.is_noise for it in shown)
     assert [(it.function, it.words) for it in shown] == [
         ("pack()", "[resolved]"),
         ("pack()", "[resolved, inlined in run]"),
     ]
+
+
+def test_a_stack_that_just_fits_is_shown_whole():
+    stack = Stack(Format("gdb"), frames=[Frame(function=it, name=it) for it in STEPS[:12]])
+    assert [it.function for it in Folder(stack, {0: "culprit"}).folded(12)] == STEPS[:12]

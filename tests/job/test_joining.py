@@ -3,8 +3,8 @@
 import textwrap
 
 from crash_logs import aborted, c10_error, crash, own_trace, python_thread, raised
-from dumps import HANDLER, cases, inner_incident
-from job_logs import WORK, on_rank, traceback, waits
+from dumps import HANDLER, cases, dump, inner_incident, main
+from job_logs import WORK, on_rank, shown, traceback, waits
 from reading import fixture, incident_of, report_of
 
 THROWN = "terminate called after throwing an instance of 'std::runtime_error'\n  what():  {}\n"
@@ -112,6 +112,47 @@ INCIDENTS = {
         "".join(KERNEL.format(250, it) for it in range(300)) + TRIGGERED,
         ["exception RuntimeError"],
     ),
+    "a kernel's lines, and an error that is not the GPU's": (
+        KERNEL.format(250, 0) + traceback("KeyError: 1"),
+        ["exception", "exception KeyError"],
+    ),
+    "a shell's abort after the handler of a fault": (
+        glog_signal("SIGSEGV") + "Aborted (core dumped)\n",
+        ["signal SIGSEGV"],
+    ),
+    "a shell's abort after an error of Python": (
+        traceback("KeyError: 1") + "Aborted (core dumped)\n",
+        ["exception KeyError", "signal SIGABRT"],
+    ),
+    "a bare `Aborted` far below the last words": (
+        THROWN.format("full") + WORK * 8 + "Aborted\n",
+        ["exception std::runtime_error"],
+    ),
+    "a shell's line below a trace that names no signal": (
+        own_trace("pack", "main") + SEGFAULT,
+        ["signal SIGSEGV"],
+    ),
+    "a handler's trace with its own words, below an assertion": (
+        ASSERTION + "\nfatal: giving up\n" + own_trace("pack", "main"),
+        ["exception"],
+    ),
+    "a program's own trace a line below its error": (
+        traceback("KeyError: 1") + "1 worker is left\n" + own_trace("pack", "main"),
+        ["exception KeyError"],
+    ),
+    "a native trace that lacks the label of its message": (
+        on_rank(1, "RuntimeError: full") + c10_error("", "pack()").lstrip(),
+        ["rank1 exception RuntimeError"],
+    ),
+    "two ranks that log one error, and then raise it": (
+        "".join(f"[rank{it}]: RuntimeError: {NO_MEMORY}\n" for it in (1, 2))
+        + "".join(on_rank(it, f"RuntimeError: {NO_MEMORY}") for it in (1, 2)),
+        ["rank1 exception RuntimeError", "rank2 exception RuntimeError"],
+    ),
+    "a rank's abort below another rank's timeout": (
+        waits(0) + waits(1) + labelled("[rank0]: ", aborted("watch", "run")),
+        ["rank0 exception SIGABRT", "rank1 exception"],
+    ),
     "a kernel's lines with no error": (
         KERNEL.format(250, 0) + KERNEL.format(250, 1),
         ["exception"],
@@ -196,10 +237,14 @@ def test_an_error_after_that_of_a_bad_gradient_is_another():
 
 
 def test_a_later_printout_gives_the_site_that_the_first_lacks():
-    error = incident_of(
-        f"RuntimeError: {NO_MEMORY}\n{WORK}" + THROWN.format(c10_error(NO_MEMORY, "f()"))
-    ).error
-    assert (error.file, error.line) == ("/src/ops.cpp", 43)
+    catch2 = "cart.cc:5: FAILED:\ndue to a fatal error condition:\n  SIGSEGV - Segmentation\n"
+    [incident] = report_of(CAUGHT_SIGNAL + catch2).incidents
+    assert (incident.error.file, incident.error.line) == ("cart.cc", 5)
+
+
+def test_a_later_printout_gives_the_rank():
+    started = "tracetool: note: process 101 was started with RANK=3\n"
+    assert shown(FAULTHANDLER + dump(main("pack")) + started).startswith("Failed on rank 3")
 
 
 def test_a_later_printout_gives_the_message_and_the_address():

@@ -1,15 +1,11 @@
 """What the plain lines above a failure say: its time, its cause, and whether it was handled."""
 
-import io
 import textwrap
 
 from crash_logs import c10_error
 from dumps import cases, inner_incident
-from job_logs import WORK, on_rank, traceback
+from job_logs import WORK, inner_incidents, on_rank, traceback
 from reading import primary, report_of
-
-from tracetool import pipeline
-from tracetool.logs.files import Log
 
 KEY = "KeyError: 'label'"
 UNCAUGHT, CAUGHT = traceback(KEY), traceback("OSError: busy", caught=True)
@@ -28,9 +24,7 @@ def torchrun_saw(time):
 
 
 def last_failure(text):
-    """With what only the text report shows."""
-    result = pipeline.run([Log("job", io.BytesIO(text.encode()))], pipeline.Settings(keep_all=True))
-    return next(it for it in reversed(result.incidents) if not it.facts.is_exit_report)
+    return [it for it in inner_incidents(text) if not it.facts.is_exit_report][-1]
 
 
 TIMES = {
@@ -67,6 +61,7 @@ CLUES = {
     "far above": (CLUE + "\n" * 150 + UNCAUGHT, []),
     "of another rank": (f"[rank0]: {CLUE}" + on_rank(1, KEY), []),
     "above an earlier error": (CLUE + CAUGHT + UNCAUGHT, []),
+    "above an earlier error that has no label": (f"[rank1]: {CLUE}" + CAUGHT + on_rank(1, KEY), []),
     "above an earlier error of its rank": (
         f"[rank1]: {CLUE}" + on_rank(1, "OSError: busy") + on_rank(1, KEY),
         [],
@@ -95,11 +90,14 @@ def test_the_last_lines_of_a_silent_death_are(text, expected):
 
 
 LAST_ERRORS = {
-    "a sure error before a doubtful line": (
-        "ValueError: no shard\nthe upload failed\n" + EXITED,
+    "a sure error before doubtful lines": (
+        "ValueError: no shard\n" + "the upload failed\n" * 5 + EXITED,
         "no shard",
     ),
-    "a sure error after one": ("the upload failed\nValueError: no shard\n" + EXITED, "no shard"),
+    "a sure error after them": (
+        "the upload failed\n" * 5 + "ValueError: no shard\n" + EXITED,
+        "no shard",
+    ),
     "none above the work": ("ValueError: no shard\n" + WORK + EXITED, "srun reports exit status 1"),
     "none in a tracker's farewell": (
         "wandb: the sync failed\n" + EXITED,
@@ -116,7 +114,6 @@ def test_a_line_with_no_trace_explains_the_end(text, expected):
     assert (primary(report).error.message if report.incidents else None) == expected
 
 
-THROWN = c10_error("the index is full", "insert()")
 HANDLED = {
     "a traceback whose lines a logger printed as warnings": (
         textwrap.indent(CAUGHT, logged("WARNING", "").rstrip("\n")) + WORK,
@@ -130,8 +127,8 @@ HANDLED = {
         traceback("AttributeError: _ARRAY_API not found") + WORK,
         "survived",
     ),
-    "a native error below a warning": (
-        logged("WARNING", "the index is large") + "\n" + THROWN + WORK,
+    "an error with no traceback, below a warning": (
+        logged("WARNING", "the index is large") + "RuntimeError: CUDA out of memory\n" + WORK,
         "unknown",
     ),
 }

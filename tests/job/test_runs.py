@@ -137,9 +137,13 @@ RUNS = {
         ["earlier", "fatal"],
     ),
     "short lines that recur": ("ok\ndone\n" + KEY + "ok\ndone\n", ["fatal"]),
-    "a message of two lines that recurs with no trace": (
-        "the index is damaged\n" + c10_error("x", "f()") + "the index is damaged\n",
-        ["fatal"],
+    "nor is what stands above a launcher's start": (
+        KEY + OTHER_START + "-----  Configuration  -----\n" + START + BUSY + OTHER_START,
+        ["earlier", "fatal"],
+    ),
+    "an error of several lines that recurs": (
+        c10_error("RuntimeError: the index is damaged\nit must be rebuilt", "read()") * 2,
+        ["fatal", "fatal"],
     ),
     "a log that goes on steadily for hours": (
         logged(10) + traceback("OSError: busy", caught=True) + logged(10, 50) + logged(11, 20),

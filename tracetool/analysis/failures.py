@@ -8,7 +8,7 @@ from msgspec import Struct
 from tracetool.analysis.errors import message_of
 from tracetool.analysis.words import rank_of
 from tracetool.job.facts import JobFacts
-from tracetool.model import FAILURES, Incident, Time
+from tracetool.model import FAILURES, Incident, Time, outermost_python_frames
 from tracetool.report import Effect
 
 STOP_RULES = frozenset({"interrupted", "time-limit"})
@@ -128,8 +128,8 @@ def has_gone_on(incident: Incident) -> bool:
 
 def is_uncaught(incident: Incident) -> bool:
     """Python prints every frame of an error that nothing caught, down to the script's own."""
-    outermost = (it.frames[-1].name for it in incident.stacks if it.format.is_python)
-    return incident.facts.is_uncaught or any(name in ENTRY_POINTS for name in outermost)
+    outermost = outermost_python_frames(incident.stacks)
+    return incident.facts.is_uncaught or any(it.name in ENTRY_POINTS for it in outermost)
 
 
 def may_be_handled(incident: Incident) -> bool:

@@ -2,7 +2,7 @@
 
 from tracetool.analysis.errors import signal_of
 from tracetool.analysis.failures import Failure, Part, has_gone_on, is_uncaught
-from tracetool.model import Incident
+from tracetool.model import Incident, outermost_python_frames
 
 # A traceback that begins in one of these is of a thread or a child process.
 WORKER_FILES = ("threading.py", "multiprocessing/process.py")
@@ -53,7 +53,7 @@ def _precedes_hang(failure: Failure, hang: Failure) -> bool:
 
 
 def _ended_a_worker(incident: Incident) -> bool:
-    outermost = (it.frames[-1] for it in incident.stacks if it.format.is_python)
+    outermost = outermost_python_frames(incident.stacks)
     return any((it.file or "").endswith(WORKER_FILES) for it in outermost)
 
 

@@ -79,9 +79,6 @@ class Merged:
             self.chain.append((printout.error, printout.stacks))
             _demote(printout, "raised after it")
         else:
-            has_stack = any(stack.purpose == "failed" for stack in whole.stacks)
-            if has_stack and say_the_same(printout, whole):
-                _demote(printout, "repeated")
             _fill(whole.error, printout.error)
 
     def _mark_handlers_stacks(self, printout: Printout) -> None:

@@ -77,11 +77,10 @@ class Recent:
         return line.stamp if line else None
 
     def add_last_lines(self, report: Printout) -> None:
-        above = [it for it in self._above(report) if not AFTERMATH.match(it.text)]
         texts = report.facts.last_lines or [it.text for it in self._output_of(report.process)]
         own = (it.strip()[:LINE_WIDTH] for it in reversed(texts) if not AFTERMATH.match(it))
         report.facts.last_lines = list(islice(own, LAST_LINES))[::-1]
-        self.last_error_above = self.last_error_above or self._last_error(above)
+        self.last_error_above = self.last_error_above or self._last_error(self._above(report))
 
     def _output_of(self, process: Process) -> list[Line]:
         """The lines with its rank's label, or else those that may be its own."""

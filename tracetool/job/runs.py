@@ -8,7 +8,7 @@ from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.scan import TAIL_LINES
 from tracetool.logs.times import time_of
-from tracetool.model import Time
+from tracetool.model import Time, outermost_python_frames
 
 # A run's first lines are its start-up. A few of them, printed again, show a new run.
 START_LINES, MIN_REPEATED = 60, 2
@@ -132,5 +132,5 @@ class Runs:
 
 def _ends_script(printout: Printout) -> bool:
     """Whether it is a traceback that reaches down to the script's own frame."""
-    outermost = (it.frames[-1] for it in printout.stacks if it.format.is_python)
+    outermost = outermost_python_frames(printout.stacks)
     return printout.kind == "exception" and any(it.name == "<module>" for it in outermost)
