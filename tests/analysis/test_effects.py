@@ -1,7 +1,7 @@
 """What each failure did to its job, which one came first, and which accounts of it are kept."""
 
 from crash_logs import banner, python_thread, raised
-from dumps import TIME_LIMIT, cases, dump, main
+from dumps import POLL, TIME_LIMIT, A, B, cases, dump, locking, main, worker
 from job_logs import (
     LOST_PEER,
     START,
@@ -377,3 +377,9 @@ SAMPLES = {
 def test_an_earlier_dump_is_a_sample_only_if_it_is_surely_of_the_same_process(text, expected):
     later = text.removeprefix(banner("SIGSEGV"))
     assert bool(inner_incidents(text, later)[1].facts.earlier_sample) == expected
+
+
+def test_a_thread_that_moved_between_two_presses_of_ctrl_c_is_not_stuck():
+    stop = 'Thread 1 "app" received signal SIGINT, Interrupt.\n'
+    samples = [stop + dump(main(locking(it), "save"), worker(POLL, "serve")) for it in (A, B)]
+    assert inner_incidents(*samples)[1].findings == []
