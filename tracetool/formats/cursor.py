@@ -122,10 +122,12 @@ class Lines:
                 break
             if line.is_taken or match["index"] != str(above := above + 1):
                 break
-            line.is_taken = True
             matches.append(match)
         if matches:
             self.looked_at = self.next + len(matches) - 1
+            # A dump's lines stay loaded until it ends, and most of their memory is in these.
+            for line in self.all[self.next : self.looked_at]:
+                line.is_taken, line.text, line.match = True, "", None
             self.take()
         return matches
 

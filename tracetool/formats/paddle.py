@@ -43,7 +43,7 @@ SUMMARY = Shape(Role.HEADING, r"«Error Message Summary:»", example="Error Mess
 CALL = r"(?P<function>[^(]*?|.*\)[^(]*?)(?: \+ (?P<offset>\d{1,18}))?"
 OWN_FRAME = Shape(
     Role.LOOSE_FRAME,
-    r"(?<![\w.#])(?P<index>\d{1,3}) +(?:«(?P<address>0x[0-9a-f]+)p»(?: |$)"
+    r"(?<![\w.#])(?P<index>\d{1,3}) +(?:‹(?P<address>0x[0-9a-f]+)p›(?: |$)"
     r"|(?=(?:\S+ ){0,3}«paddle::|paddle_infer::|phi::|common::|egr::|pir::»))",
     CALL,
     example="1   phi::MatmulInferMeta(phi::MetaTensor const&)",

@@ -37,7 +37,8 @@ NO_BACKTRACE = Shape(
 FRAME = Shape(
     Role.LOOSE_FRAME,
     # A bare word after other text, as in `class 0: cat`, is no frame behind a prefix.
-    r"(?<!\S)(?!(?<=\S )\d+: +\w+$)«(?P<index>\d{1,6}): +(?=0x|<|[\w\[\]]+::|[a-z_]\w*$)»"
+    r"(?<!\S)(?!(?<=\S )\d+: +\w+$)"
+    r"(?=\d{0,5}(?:«\d: +(?:0x|<|[\w\[\]]+::)»|‹\d: +[a-z_]\w*$›))(?P<index>\d{1,6}): +"
     r"(?:(?P<address>0x[0-9a-f]+) - |(?=<\S.*>|[\w\[\]]+::\S(?!.*: )|[a-z_]\w*$))",
     r"(?P<function>.*)",
     example="   6: app::main",

@@ -144,8 +144,7 @@ class Recogniser:
         shape: Shape | None = None
         for line in lines:
             # Most lines of a large dump need no more than this.
-            match = shape.pattern.match(line.text) if shape else None
-            if shape and match and match["whole"] is not None:
+            if shape and (match := shape.pattern.match(line.text)) and match.lastgroup == "whole":
                 line.shape, line.match = shape, match
                 if shape.start.search(line.text, match.end("lead") + 1):
                     unsettled.append(line)
