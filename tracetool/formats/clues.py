@@ -1,6 +1,7 @@
 """Plain lines that explain the failure below them, or are all that a failed job has left."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout, Setting
@@ -83,11 +84,15 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
         unwrap(error, Facts())
         return error, match["type"] != "Error"
     text = line.text.strip()
-    if PASSED_TEST.match(text[:PROBED_CHARACTERS]):
-        return None  # Its name may quote an error.
-    if not (COMPLAINT.search(DENIAL.sub("", text[:PROBED_CHARACTERS])) or "NCCL WARN" in text):
+    if not (_complains(text[:PROBED_CHARACTERS]) or "NCCL WARN" in text):
         return None
     return Error(message=explanation_in(line) or text), False
+
+
+@lru_cache(maxsize=1024)
+def _complains(text: str) -> bool:
+    """The name of a passed test may quote an error. The lines above each exit are asked again."""
+    return bool(not PASSED_TEST.match(text) and COMPLAINT.search(DENIAL.sub("", text)))
 
 
 def read_fatal(lines: Lines) -> Iterator[Event]:

@@ -19,7 +19,7 @@ MAX_REMEMBERED = 2_000
 PAUSE_SECONDS, MIN_LATE_LINES = 3_600, 5
 MIN_WORK_LINES = 30
 LAUNCHER_ERRORS = ("ChildFailedError", "SignalException")
-NUMBER = regex(r"\d+")
+NUMBER = regex("[0-9][0-9]*")
 
 # The rank that printed a line, and its text without its numbers.
 Key = tuple[int | None, str]

@@ -3,8 +3,8 @@
 import os
 import re
 from collections.abc import Callable, Iterator
-from functools import cache
-from itertools import chain
+from functools import cache, lru_cache
+from itertools import chain, product, starmap
 from typing import Any
 
 import msgspec
@@ -29,7 +29,9 @@ MESSAGE_KEY = re.compile(r"(?ms)^message = (\[.*?^\]|.*?)$")
 STRING = re.compile(r"'''(.*?)'''(?!')|'(.*?)'")
 
 Search = Callable[[str, str], Any]
-SEARCH: Search = re.search
+# A job's ranks, and a server's requests, repeat one message with other numbers or with none.
+SEARCH: Search = lru_cache(maxsize=4096)(re.search)
+ZEROED = str.maketrans("123456789", "0" * 9)
 
 
 class Cause(Struct, forbid_unknown_fields=True):
@@ -101,26 +103,31 @@ def _groups(
     cause: Cause, search: Search, error: Error, incident: Incident
 ) -> dict[str, str] | None:
     """The named groups of the entry's patterns, if it fits."""
-    message, type = (error.message or "")[:MAX_TEXT], error.type or ""
-    if (type.endswith(QUOTING_TYPES) and not cause.type) or (
-        cause.unless and search(cause.unless, message)
-    ):
+    message, type = (error.message or "")[:MAX_TEXT], (error.type or "")[:MAX_TEXT]
+    if type.endswith(QUOTING_TYPES) and not cause.type:
         return None
-    tests = (
-        (cause.messages, [message]),
-        ([cause.type], [type[:MAX_TEXT]]),
-        ([cause.signal], [error.signal or ""]),
-        ([cause.nearby], incident.facts.clues),
-        ([cause.frame], _frames(incident) if cause.frame else []),
-    )
     groups: dict[str, str] = {}
-    for patterns, texts in tests:
-        if patterns[0]:
-            found = (search(pattern, text) for pattern in patterns for text in texts)
-            if not (match := next(filter(None, found), None)):
-                return None
-            groups |= {name: it for name, it in match.groupdict().items() if it}
-    return groups
+    for patterns, texts in _tests(cause, message, type, error.signal or "", incident):
+        if not (match := next(filter(None, starmap(search, product(patterns, texts))), None)):
+            return None
+        groups |= {name: it for name, it in match.groupdict().items() if it}
+    return None if cause.unless and search(cause.unless, message) else groups
+
+
+def _tests(
+    cause: Cause, message: str, type: str, signal: str, incident: Incident
+) -> Iterator[tuple[list[str], list[str]]]:
+    """The entry's patterns of each kind, with the texts of which one must hold one."""
+    if cause.message:
+        yield cause.messages, [message]
+    if cause.type:
+        yield [cause.type], [type]
+    if cause.signal:
+        yield [cause.signal], [signal]
+    if cause.nearby:
+        yield [cause.nearby], incident.facts.clues
+    if cause.frame:
+        yield [cause.frame], _frames(incident)
 
 
 def _frames(incident: Incident) -> list[str]:
@@ -140,7 +147,7 @@ def _index() -> list[tuple[str, str]]:
     for entry in (it for topic in TOPICS for it in _text(topic).split("[[cause]]\n")[1:]):
         key = MESSAGE_KEY.search(entry)
         patterns = [long or short for long, short in STRING.findall(key[1])] if key else [""]
-        index += [(literal_of(it), entry) for it in patterns]
+        index += [(literal_of(it).translate(ZEROED), entry) for it in patterns]
     return index
 
 
@@ -150,8 +157,12 @@ def _parsed(entry: str) -> Cause:
 
 
 def _candidates(message: str) -> Iterator[Cause]:
-    entries = dict.fromkeys(entry for literal, entry in _index() if literal in message)
-    return map(_parsed, entries)
+    return map(_parsed, _entries_for(message.translate(ZEROED)))
+
+
+@lru_cache(maxsize=1024)
+def _entries_for(message: str) -> tuple[str, ...]:
+    return tuple({entry: None for literal, entry in _index() if literal in message})
 
 
 def built_in_causes() -> list[Cause]:
