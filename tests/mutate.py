@@ -82,6 +82,9 @@ def results(tests):
 
 def caches_of_answers():
     """A remembered answer would hide the branches behind it from every later test."""
+    from tracetool.analysis.roles import built_in_roles
+
+    built_in_roles()  # It makes caches of its own.
     caches = (it for it in gc.get_objects() if isinstance(it, functools._lru_cache_wrapper))
     return [it for it in caches if it.__module__.startswith("tracetool.")]
 

@@ -145,6 +145,7 @@ class Analysis:
             from tracetool.analysis.hang.processes import explain_processes
 
             explain_processes(dumps)
+        self.samples.withdraw_disproved()
         for incident in incidents:
             incident.title = title(incident)
             incident.known = incident.fingerprint in settings.known

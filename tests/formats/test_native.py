@@ -22,11 +22,6 @@ NAMES = [
 HEALTHY = "written/macos_sample"
 
 
-def marked(names, misread):
-    xfail = {name: pytest.mark.xfail(reason=why, strict=True) for name, why in misread.items()}
-    return [pytest.param(name, marks=xfail.get(name, ())) for name in names]
-
-
 def parse(name, *options):
     return CliRunner().invoke(main, ["parse", str(LOGS / f"{name}.log"), *map(str, options)])
 
@@ -52,10 +47,7 @@ def test_one_failure_is_one_incident(name):
 
 @pytest.mark.parametrize(
     "name",
-    marked(
-        [it for it in NAMES if it != "written/macos_ips"],
-        {"written/mongodb": "JSON records are not unpacked behind a prefix"},
-    ),
+    [it for it in NAMES if it != "written/macos_ips"],
 )
 def test_a_long_ci_log_gives_the_same_report(name):
     filler = "compiling one more file\n" * 3_000

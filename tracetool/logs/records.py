@@ -15,6 +15,8 @@ Record = tuple[int, Mapping[str, object]]
 STAMP = r"^(\d{4}-\d\d-\d\dT[\d:.]+)(?:Z|[+-][\d:]+) "
 CRI = regex(STAMP + r"(stdout|stderr) ([FP])(?: |$)")
 GITLAB = regex(STAMP + r"([0-9a-f]{2}[OE])(?:( |$)|\+)")
+# A CI runner or `docker logs -t` may have stamped it.
+JSON_LINE = regex(rf'(?:{STAMP})?(\{{".*)')
 TEXT_KEYS = ("message", "msg", "log", "text", "textpayload", "line", "content", "body", "event")
 TIME_KEYS = ("timestamp", "time", "ts", "asctime", "date", "realtime_timestamp")
 LEVEL_KEYS = ("level", "levelname", "severity")
@@ -24,7 +26,7 @@ PROBED_RECORDS = 2_000
 
 def unpack(lines: list[Line], grammar: Grammar) -> list[Line]:
     text = text_of(lines)
-    if text.startswith('{"') or holds(text, '\n{"'):
+    if text.startswith('{"') or holds(text, '\n{"', 'Z {"'):
         lines = _from_json_lines(lines, grammar)
     if holds(text, " stdout ", " stderr "):
         lines = _join_partial(lines)
@@ -36,11 +38,12 @@ def unpack(lines: list[Line], grammar: Grammar) -> list[Line]:
 def _from_json_lines(lines: list[Line], grammar: Grammar) -> list[Line]:
     records = {}
     for line in lines:
-        if line.text.startswith('{"') and not grammar.is_own_record(line.text):
+        if (match := JSON_LINE.match(line.text)) and not grammar.is_own_record(match[2]):
             try:
-                records[line] = line.number, fields_of(msgspec.json.decode(line.text))
+                fields = fields_of(msgspec.json.decode(match[2]))
             except (msgspec.DecodeError, RecursionError):
                 continue
+            records[line] = line.number, {"date": match[1], **fields} if match[1] else fields
     unpacked = dict(zip(records, lines_of(list(records.values()), grammar), strict=True))
     return [piece for line in lines for piece in unpacked.get(line, (line,))]
 

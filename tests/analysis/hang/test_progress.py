@@ -24,7 +24,7 @@ from dumps import (
     watched,
     worker,
 )
-from reading import incident_of, rules
+from reading import incident_of, report_of, rules
 
 SAVING = worker(locking(A + 8), "save", "work")
 ALONE = main(locking(A), "save")
@@ -105,10 +105,16 @@ def test_at_a_time_limit_the_summary_says_what_changed(text, expected):
     assert expected in summary(text + TIME_LIMIT)
 
 
-@pytest.mark.xfail(reason="The first sample's finding still leads the report.", strict=True)
 def test_a_second_sample_that_shows_progress_withdraws_the_suspicion_of_the_first():
     text = samples(dump(main(locking(A), "save")), dump(main(locking(B), "save")))
     assert rules(incident_of(text)) == []
+
+
+@pytest.mark.parametrize(("goes_on", "outcome"), [(False, "hung"), (True, "unknown")])
+def test_a_cycle_is_no_hang_if_the_next_sample_shows_that_it_broke(goes_on, outcome):
+    cycle = dump(main(crossing(A, B)), worker(crossing(B, A)))
+    report = report_of(samples(cycle, dump(main("sum"), worker("mix")) if goes_on else cycle))
+    assert (report.outcome, bool(report.incidents[0].findings)) == (outcome, not goes_on)
 
 
 def test_the_python_side_of_a_stack_is_no_second_thread():
