@@ -6,7 +6,7 @@ demo: .venv/installed
 	.venv/bin/tracetool parse fixtures/logs/torch/check.log
 
 test: .venv/installed
-	.venv/bin/pytest -q -n auto
+	.venv/bin/pytest -q -n auto --dist worksteal
 
 lint: .venv/installed
 	.venv/bin/ruff check .
