@@ -64,7 +64,7 @@ def test_the_frame_at_which_a_core_stands_is_its_stack_if_no_more_was_asked():
 
 def test_a_frame_above_its_source_line_is_no_part_of_the_stack_below():
     echo = "#0  0x0000555555555190 in side (s=0x5555) at geo.cc:2\n2\t  return s->w;\n"
-    outer = STACK.replace("#1", "#2").replace("#0", "#1").replace("side", "area")
+    outer = STACK.replace("#1", "#3").replace("#0", "#2").replace("side", "area")
     assert names(SEGFAULT + echo + outer) == [["area", "main"]]
 
 

@@ -81,7 +81,6 @@ def test_llvms_two_layouts_of_one_crash_agree():
     assert plain.fingerprint == symbolized.fingerprint
 
 
-@pytest.mark.xfail(reason="an overload of report_fatal_error has no name", strict=True)
 def test_llvms_fatal_error_is_raised_by_its_caller():
     assert culprit(incident_of(fixture("producers/clang_fatal"))).index == 9
 

@@ -16,6 +16,7 @@ REPORTING_FRAMES = 60
 MESSAGE_ARGUMENT = regex(
     r'\b(?:str|assertion|expr|message|msg)=[^"=]*(?:=[^"=]*)?"((?:[^"\\]|\\.)+)"'
 )
+THROWN_TYPE = regex(r"<typeinfo for (.+?)(?:@@?[\w.]+)?>(?:, |$)")
 
 # What a debugger prints for these signals, which says nothing of the failure.
 STOCK_MESSAGES = (None, "Aborted", "Trace/breakpoint trap")
@@ -67,7 +68,7 @@ def _raised_a_failure(stack: Stack) -> bool:
     if "waiting" not in above:
         return first < TOP_FRAMES
     # A crash handler may wait for the debugger that it started. `raise` alone is no failure.
-    is_aborted = any(frame.name and "abort" in frame.name for frame in frames[first:])
+    is_aborted = any("abort" in (it.name or "") or "throwing" in it.roles for it in frames[first:])
     return is_aborted and not above.isdisjoint(("wait-child", "wait-sleep", "wait-input"))
 
 
@@ -85,12 +86,18 @@ def add_error_in_arguments(incident: Incident) -> None:
     stack, error = incident.stacks[incident.failed[0]], incident.error
     if not error and incident.kind == "signal" and (signal := signal_in_handler(stack)):
         incident.error = Error(signal=signal)
-    if incident.kind != "signal" or (error and (error.type or error.message not in STOCK_MESSAGES)):
+    if error and (incident.kind != "signal" or error.type or error.message not in STOCK_MESSAGES):
         return
     reporting = [it for it in stack.frames[:REPORTING_FRAMES] if "reporting" in it.roles]
     if said := next(filter(None, (MESSAGE_ARGUMENT.search(it.args) for it in reporting)), None):
-        incident.error = incident.error or Error()
+        incident.error = incident.error or Error(is_guessed=True)
         incident.error.message = said[1].removesuffix("\\n")
+        if incident.kind == "exception" and said[0].startswith("assertion="):
+            incident.error.message = f"Assertion `{said[1]}' failed."  # No signal says what it is.
+    elif thrown := next(filter(None, (THROWN_TYPE.search(it.args) for it in reporting)), None):
+        error = incident.error = incident.error or Error()
+        incident.kind, error.is_guessed = "exception", True
+        error.type, error.message = thrown[1], None
     elif error and incident.facts.last_lines and _says_why(reporting):
         incident.kind, error.is_guessed = "exception", True
         error.message = GLIB_HEADER.sub("", incident.facts.last_lines[-1])

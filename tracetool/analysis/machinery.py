@@ -11,6 +11,8 @@ MAX_HANDLER_FRAMES = 60
 TOP_FRAMES = 6
 # Code this far from the program's is in a shared library, and functions begin at such addresses.
 OTHER_MAPPING, FUNCTION_ALIGNMENT = 1 << 36, 16
+# Code this near is of the same source file.
+NEXT_FUNCTION = 512
 SIGNAL_ARGUMENT = regex(r"(?i)\b\w*sig\w*(?:@entry)?=(?:\w+@entry=)?(\d\d?)\b")
 FIRST_ARGUMENT = regex(r"\w+=(?:\w+@entry=)?(\d\d?)\b")
 FAULT_NUMBERS = {4: "SIGILL", 5: "SIGTRAP", 6: "SIGABRT", 7: "SIGBUS", 8: "SIGFPE", 11: "SIGSEGV"}
@@ -27,10 +29,15 @@ CRASH_WORK: set[FrameRole] = {"reporting", "printer", "helper", "wait-child"}
 
 def refine_roles(incident: Incident) -> None:
     """Correct the roles that go by names, where the error shows which frames report it."""
-    if not incident.error or not incident.failed:
+    if not incident.failed:
         return
     error, stack = incident.error, incident.stacks[incident.failed[0]]
     top = stack.frames[0]
+    is_cut = stack.format.is_debugger and top.index and len(incident.stacks) == 1
+    if is_cut and "helper" in top.roles and not (error and error.function):
+        top.roles |= {"reporting"}  # People cut off `abort`, and paste from its caller on.
+    if not error:
+        return
     if error.signal == "SIGTRAP" and "helper" in top.roles:
         top.roles |= {"reporting"}  # GLib's fatal messages end in a trap, not in `abort`.
     if error.function and incident.facts.aborts and not stack.format.starts_in_constructor:
@@ -66,6 +73,7 @@ def machinery_depth(stack: Stack, has_crashed: bool) -> int:
         is_reporting = "reporting" in frame.roles and not is_cut
         if is_reporting or (is_signal and (depth or skips_handler or not position)):
             depth = position + 1
+    depth += _is_unnamed_overload(frames, depth)
     is_own_trace = stack.by_handler or stack.format.starts_in_printer
     if is_own_trace:
         depth = max(depth, _after_unnamed_trampoline(stack), _after_printers(frames))
@@ -76,6 +84,17 @@ def machinery_depth(stack: Stack, has_crashed: bool) -> int:
     if stack.format.lacks_modules or is_unplaced:
         depth = _after_unnamed_frames(frames, max(depth, stack.has_pc))
     return _after_helpers(frames, depth) if depth or stack.format.starts_in_printer else 0
+
+
+def _is_unnamed_overload(frames: list[Frame], position: int) -> bool:
+    """A call that never returns can end its function, so that its address finds no symbol."""
+    if not 0 < position < len(frames) - 1:
+        return False
+    callee, frame = frames[position - 1 : position + 1]
+    is_in_library = ".so" in (frame.module or "") and "reporting" in callee.roles
+    if frame.name or not (is_in_library and frame.address and callee.address):
+        return False
+    return abs(int(frame.address, 16) - int(callee.address, 16)) < NEXT_FUNCTION
 
 
 def roles_of(frames: list[Frame]) -> frozenset[FrameRole]:

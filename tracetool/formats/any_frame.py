@@ -18,8 +18,8 @@ NUMBER = (
 ADDRESS = r"(?P<address>0[xX][0-9a-fA-F]{4,16}|[0-9a-fA-F]{16})"
 SOURCE = (
     r"(?P<file>(?:[A-Z]:)?[^\s\"'()\[\]:]*\.(?i:c|cc|cpp|cxx|h|hh|hpp|tcc|inl|ipp|cu|m|mm|s|f|f90"
-    r"|rs|go|java|kt|scala|js|ts|swift|d|zig|cs))(?: ?[:@] ?|\(|, line )(?:(?P<line>\d{1,9})"
-    r"|\?)(?::\d+| \+ 0x\w+)?"
+    r"|cuh|hxx|inc|def|rs|go|java|kt|scala|js|ts|swift|d|zig|cs))(?: ?[:@] ?|\(|, line )"
+    r"(?:(?P<line>\d{1,9})|\?)(?::\d+| \+ 0x\w+)?"
 )
 LIBRARY = r"[^\s\"'()\[\]!<>]*\.(?i:so[.\d]*|dll|exe|dylib|node|pyd)"
 PATH = r"\.{0,2}/[^\s\"'()\[\]<>]*[^\s\"'()\[\]<>:+]"

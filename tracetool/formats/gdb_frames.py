@@ -27,7 +27,7 @@ CALL = (
     rf"|(?P<special>{SPECIAL}).*"
 )
 NAMED = rf"(?={SPECIAL}|[A-Za-z_?(.](?:[^#]|#\d+\}})*?(?:{VALUES}| \($))"
-WRAPPED = r"\s*(?:at \S.*:\d+\s*$|from [\w./\\:+-]+\s*$)| {3,7}[\w(]+\S*(?:[=)]| = )"
+WRAPPED = r"\s*(?:at \S.*:\d+\s*$|from [\w./\\:+-]+\s*$)| {3,7}[\w(]+\S*(?:[=)]| = )|\t+\w+=\S"
 CUT_VALUES = regex(VALUES)
 OTHERS_PLACE = regex(
     r"#\d+ +0x[0-9a-fA-F]{1,7} |\+(?:0x)?[0-9a-f]+$| (?:at|from) \S+$|^#\d+ +0x\w{12} "
@@ -92,7 +92,11 @@ def read_gdb_frames(lines: Lines, calls: Calls) -> tuple[list[Frame], bool]:
             frames.append(above := frame)
         elif len(frames) == 1 and line.fit(SOURCE):
             lines.take()
-            return frames, True
+            # With `-frame-info source-and-location`, each frame of a backtrace has its source.
+            below = next(lines.following(0), None)
+            if not (below and (caller := _parse(below, above)) and _is_caller(caller, above)):
+                return frames, True
+            continue
         elif not (frames and line.fit(LOCAL)):
             if line.is_foreign:
                 break
@@ -111,6 +115,10 @@ def _repeated(matches: list[Match], first: int, calls: Calls) -> Iterator[Frame]
         key = text[match.end("index") : start], text[end:]
         call = calls.get(key) or calls.setdefault(key, _whole(match))
         yield replace(call, index=index, args=text[start:end])
+
+
+def _is_caller(frame: Frame, above: Frame | None) -> bool:
+    return bool(frame.index and above and above.index == frame.index - 1)
 
 
 def _goes_on(above: Frame, frame: Frame, gap: int) -> bool:

@@ -16,7 +16,7 @@ MPI_HANDLER = Format("mpi")
 
 NUMBER = r"(?:\[bt\]:? ?)?(?:[\[(#] *(?P<index>\d{1,6})[\]):]* *|(?P<bare>\d{1,6})[:.)#]? +)?"
 # A server that renames its process, as Redis does, has its title for a module.
-MODULE = r"[a-z./][\w./-]+ \S*:[^\s()]+(?: \[\w+\])?(?=\()|[^\s()\[\]]*"
+MODULE = r"[a-z./][\w./-]+ \S*:[^\s()]+(?: \[\w+\])?(?=\(|\[0x)|[^\s()\[\]]*"
 FRAME = Shape(
     Role.LOOSE_FRAME,
     rf"(?<!\S){NUMBER}(?=[^\s(]*/|[^\s(]+\(|[a-z][\w/-]+ \S*:|[a-z][\w+.-]*\[0x[0-9a-f]{{6}}"

@@ -29,7 +29,8 @@ THREAD = Shape(
     Role.OPENING,
     r"(?:\* )?(?<!by )«thread #(?P<thread>\d{1,9})»(?=, (?:name|queue|stop)|: tid|$)",
     r"(?:.*?(?:name|queue) = '(?P<name>[^']*)')?"
-    r"(?:.*?stop reason = (?:signal (?P<signal>SIG\w+)|(?P<exception>EXC_\w+)))?(?P<reason>.*)",
+    r"(?:.*?stop reason = (?:(?:signal )?(?P<signal>SIG\w+)|(?P<exception>EXC_\w+)))?"
+    r"(?P<reason>.*)",
     example="* thread #1, name = 'app', stop reason = signal SIGSEGV: invalid address",
 )
 PROMPT = Shape(Role.OPENING, r"«\(lldb\)»(?: |$)", r"(?P<command>.*)", example="(lldb) bt all")

@@ -179,13 +179,13 @@ def _parse(line: Line, above: Frame | None, is_headed: bool) -> Frame | None:
     # Between other frames, less is enough.
     number = LEADING_NUMBER.match(text := line.text.strip())
     if above and number and is_next(index := int(number["index"] or number["bare"]), above):
-        return _cut_frame(index, text[number.end() :])
+        return _cut_frame(index, text[number.end() :], is_marked=text.startswith("#"))
     may_be_name = (is_headed or above) and "::" in text and len(text) < MAX_NAME
     return Frame(function=text) if may_be_name and is_symbol(text) else None
 
 
-def _cut_frame(index: int, rest: str) -> Frame | None:
-    if CUT_NAME.match(rest):
+def _cut_frame(index: int, rest: str, is_marked: bool) -> Frame | None:
+    if CUT_NAME.match(rest) or (is_marked and WORD.fullmatch(rest)):
         return Frame(index, rest)
     return Frame(index) if CUT.match(rest) else None
 

@@ -19,6 +19,7 @@ HEAP_MESSAGE = regex(
     r"|malloc(?:\.c| assertion)|heap-(?:use-after-free|buffer-overflow)|alloc-dealloc-mismatch"
     r"|attempting free|new-delete-type-mismatch|pointer being freed"
 )
+OVERRUN_MESSAGE = regex(r"(?:\*\*\* )?(?:(?P<stack>stack smashing)|buffer overflow) detected")
 VALGRIND_FREE = regex(r"(?:Invalid|Mismatched) free\(\)")
 BLOCK_HISTORY = regex(r"^freed|alloc'd")
 MALLOC_OWN = ("sysmalloc", "_int_malloc", "_int_free", "_int_realloc", "munmap_chunk")
@@ -175,6 +176,26 @@ def _checker_of_heap(incident: Incident, message: str) -> str | None:
     is_of_block = any(BLOCK_HISTORY.search(it.label or "") for it in incident.stacks)
     is_misuse = VALGRIND_FREE.match(message) or (message.startswith("Invalid ") and is_of_block)
     return "Valgrind" if is_misuse else None
+
+
+@rule(
+    RULES,
+    "buffer-overflow",
+    headline="a buffer was overrun",
+    meaning="A check that the compiler added stopped the program: `_FORTIFY_SOURCE` before a call "
+    "that would go past a buffer's end, or the stack protector after a write past a local array.",
+    confirm="Build with `-fsanitize=address`, which stops at the access and names the buffer.",
+    advice="Compare the sizes and indexes used in that function with its buffers' real sizes. "
+    "-fsanitize=address shows the access.",
+)
+def buffer_overflow(incident: Incident) -> Finding | None:
+    if not (stated := OVERRUN_MESSAGE.match(message_of(incident))):
+        return None
+    if stated["stack"]:
+        summary = f"the stack was found overwritten at a return{in_culprit(incident)}."
+    else:
+        summary = f"a call{in_culprit(incident)} was about to go past the end of a buffer."
+    return Finding("certain", summary)
 
 
 @rule(

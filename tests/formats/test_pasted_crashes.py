@@ -1,0 +1,167 @@
+"""Native crashes as people paste them: cut, without their banner, or by a program's own means."""
+
+import pytest
+from reading import culprit, incident_of, report_of, rules
+
+CALLERS = """\
+#8  0x0000555555555208 in load (path=0x0) at shop.cc:8
+#9  0x0000555555555309 in main () at shop.cc:20
+"""
+# The program has started gdb on itself, and waits for it.
+SELF_ATTACHED = """\
+[Thread debugging using libthread_db enabled]
+0x00007f0000000100 in wait4 () from /lib/libc.so.6
+#0  0x00007f0000000100 in wait4 () from /lib/libc.so.6
+#1  0x00007f0000100200 in ggml_print_backtrace () from /opt/libggml-base.so
+"""
+ABORTING = "#0  0x00007f0000000100 in abort () from /lib/libc.so.6\n"
+
+
+def names(incident):
+    return [[frame.name for frame in stack.frames] for stack in incident.stacks]
+
+
+@pytest.mark.parametrize("threads", [1, 150])
+@pytest.mark.parametrize(
+    "line", ["/src/shop.cc:8: GGML_ASSERT(n > 0) failed", "GGML_ASSERT: /src/shop.cc:8: n > 0"]
+)
+def test_ggmls_assertion_and_the_stack_of_its_own_debugger_are_one_failure(line, threads):
+    events = "".join(f"[New LWP {it}]\n" for it in range(100, 100 + threads))
+    (incident,) = report_of(f"{line}\n{events}{SELF_ATTACHED}{CALLERS}").incidents
+    assert "n > 0" in incident.error.message
+    assert (incident.error.file, incident.error.line) == ("/src/shop.cc", 8)
+    assert (incident.kind, culprit(incident).name) == ("exception", "load")
+
+
+def test_a_terminate_handler_that_waits_for_its_debugger_is_no_hang():
+    thrown = "#2  0x00007f0000200300 in __cxa_throw () from /lib/libstdc++.so.6\n"
+    incident = incident_of(SELF_ATTACHED + thrown + CALLERS)
+    assert (incident.kind, culprit(incident).name, rules(incident)) == ("exception", "load", [])
+
+
+def test_a_backtrace_with_source_lines_keeps_its_first_frame():
+    log = """
+        Program received signal SIGSEGV, Segmentation fault.
+        #0  price (n=1) at shop.cc:3
+        3\t  return *p;
+        #1  0x0000555555555309 in total () at shop.cc:9
+        9\t  return price(1);
+        #2  0x0000555555555409 in main () at shop.cc:20
+        20\t  total();
+    """
+    assert names(incident_of(log)) == [["price", "total", "main"]]
+
+
+def test_arguments_that_are_wrapped_with_tabs_show_no_fixed_column():
+    log = (
+        "Program terminated with signal 11, Segmentation fault.\n"
+        "0  price (item=0x10, count=2, rebate=0) at shop/prices/table.c:30\n"
+        "1  0x0000000000401100 in total (cart=0x20) at shop/cart.c:9\n"
+        "2  0x0000000000401200 in serve (first=0x30, second=0x40, n=10000,\n"
+        "\t\tlast=0x50) at shop.c:12\n"
+        "3  0x0000000000401300 in main () at shop.c:20\n"
+    )
+    assert [it.line for it in incident_of(log).stacks[0].frames] == [30, 9, 12, 20]
+
+
+@pytest.mark.parametrize(("index", "kind"), [(7, "signal"), (0, "snapshot")])
+def test_a_paste_that_begins_below_abort_is_a_crash(index, kind):
+    helper = f"#{index}  0x0000555555555107 in shop_assert_failure () at util.c:4\n"
+    incident = incident_of(helper + CALLERS)
+    assert incident.kind == kind
+    assert kind == "snapshot" or culprit(incident).name == "load"
+
+
+@pytest.mark.parametrize(
+    "banner", ["", "Program terminated with signal SIGABRT, Aborted.\n"], ids=["bare", "core"]
+)
+def test_the_thrown_type_is_read_from_the_arguments(banner):
+    def thrown(symbol):
+        frame = f"#1  0x00007f0000200300 in __cxa_throw (obj=0x10, tinfo=0x20{symbol}, dest=0x0)\n"
+        return incident_of(banner + ABORTING + frame + CALLERS)
+
+    incident = thrown(" <typeinfo for shop::Empty<int>>")
+    assert (incident.kind, incident.error.type) == ("exception", "shop::Empty<int>")
+    assert incident.fingerprint == thrown("").fingerprint
+
+
+def test_an_assertion_is_read_from_the_arguments_without_a_banner():
+    frame = '#1  0x00007f0000000200 in __assert_fail (assertion=0x10 "n > 0") at assert.c:101\n'
+    assert incident_of(ABORTING + frame + CALLERS).error.message == "Assertion `n > 0' failed."
+
+
+def test_lldb_names_the_signal_of_a_core_without_the_word():
+    incident = incident_of("""
+        * thread #1, name = 'shop', stop reason = SIGSEGV: address not mapped (fault address=0x18)
+          * frame #0: 0x0000555555555107 shop`price at shop.cc:3
+            frame #1: 0x0000555555555208 shop`main at shop.cc:20
+    """)
+    assert (incident.error.signal, rules(incident)) == (
+        "SIGSEGV",
+        [("null-dereference", "certain")],
+    )
+
+
+def test_the_report_of_macos_allocator_is_a_misuse_of_the_heap():
+    incident = incident_of("""
+        * thread #1, stop reason = signal SIGABRT
+          * frame #0: 0x0000000190000100 libsystem_c.dylib`abort + 124
+            frame #1: 0x0000000190100200 libsystem_malloc.dylib`malloc_vreport + 892
+            frame #2: 0x0000000190100300 libsystem_malloc.dylib`malloc_report + 64
+            frame #3: 0x0000000100000400 shop`drop + 20
+    """)
+    assert (culprit(incident).name, rules(incident)) == ("drop", [("heap-corruption", "likely")])
+
+
+def test_a_frame_without_a_symbol_does_not_split_a_renamed_servers_stack():
+    incident = incident_of("""
+        Backtrace:
+        bin/shop *:8080(price+0x45)[0x401035]
+        bin/shop *:8080(total+0x15)[0x401135]
+        bin/shop *:8080[0x4012d4]
+        bin/shop *:8080(serve+0x1d)[0x40130d]
+        bin/shop *:8080(main+0x4c)[0x401445]
+    """)
+    assert names(incident) == [["price", "total", None, "serve", "main"]]
+
+
+def test_a_checks_helper_is_not_blamed_and_a_bare_name_is_a_frame():
+    incident = incident_of("""
+        terminate called after throwing an instance of 'shop::Error'
+          what():  the cart is empty
+        Stack trace:
+        # 0  shop::ShopException::ShopException(char const*)
+        # 1  void shop::detail::shopCheckFail<shop::Error>(char const*)
+        # 2  shop::Cart::total(int)
+        # 3  main
+    """)
+    assert (culprit(incident).name, names(incident)[0][-1]) == ("shop::Cart::total", "main")
+
+
+def test_a_fatal_message_of_dmlc_is_an_exception():
+    incident = incident_of("""
+        Stack trace:
+          [bt] (0) /opt/libshop.so(dmlc::LogMessageFatal::~LogMessageFatal()+0x57) [0x7f0000001037]
+          [bt] (1) /opt/libshop.so(shop::load()+0x19) [0x7f000000922f]
+    """)
+    assert (incident.kind, culprit(incident).name) == ("exception", "shop::load")
+
+
+def test_generated_sources_and_glibcs_start_are_told_apart_from_names():
+    incident = incident_of("""
+        Stack dump:
+        #0 0x00007f0000001037 shop::Op::build(int) gen/Ops.cpp.inc:43:1
+        #1 0x00007f0000101137 call_init ./csu/../csu/libc-start.c:128:20
+    """)
+    frame = culprit(incident)
+    assert (frame.name, frame.file, frame.line) == ("shop::Op::build", "gen/Ops.cpp.inc", 43)
+    assert incident.caller is None
+
+
+@pytest.mark.parametrize(
+    ("what", "words"), [("stack smashing", "overwritten"), ("buffer overflow", "past the end")]
+)
+def test_a_compilers_check_finds_a_buffer_overflow(what, words):
+    incident = incident_of(f"*** {what} detected ***: terminated\n{ABORTING}{CALLERS}")
+    assert rules(incident) == [("buffer-overflow", "certain")]
+    assert words in incident.findings[0].summary and "in load" in incident.findings[0].summary
