@@ -6,7 +6,8 @@ from pathlib import Path
 
 import crash_logs
 import pytest
-from reading import call, invoke, primary, report_of
+from job_logs import traceback
+from reading import call, incident_of, invoke, primary, report_of
 
 import tracetool
 from tracetool import pipeline
@@ -205,3 +206,31 @@ def test_a_group_that_took_no_part_is_empty(tmp_path):
     )
     report = tracetool.analyze(text=raised("OSError: no seat"), causes=tmp_path / "causes.toml")
     assert primary(report).findings[0].summary.strip() == "has no licence."
+
+
+@pytest.mark.parametrize(
+    ("message", "summary"),
+    [
+        ("MLU out of memory. Tried to allocate 2.00 GiB", "MLU memory ran out"),
+        ("MUSA out of memory. Tried to allocate 2.00 GiB", "MUSA memory ran out"),
+        ("ZETA out of memory. Tried to allocate 2.00 GiB", "ZETA memory ran out"),
+        ("FATAL out of memory", "An allocation failed"),
+        ("DefaultCPUAllocator: not enough memory", "An allocation of host memory failed"),
+        ("Not compiled with CUDA support", "An extension was given a tensor on the GPU"),
+    ],
+)
+def test_a_summary_names_only_the_part_that_the_message_does(message, summary):
+    assert (
+        incident_of(traceback(f"RuntimeError: {message}")).findings[0].summary.startswith(summary)
+    )
+
+
+def test_weights_that_do_not_fit_are_not_blamed_on_the_batch():
+    incident = incident_of("""
+        Traceback (most recent call last):
+          File "fit.py", line 30, in <module>
+          File "/v/torch/nn/modules/module.py", line 7, in convert
+        torch.OutOfMemoryError: MLU out of memory. Tried to allocate 2.00 GiB
+    """)
+    assert "before any batch" in incident.findings[0].summary
+    assert "cnmon" in incident.findings[0].advice

@@ -159,3 +159,105 @@ RUNS = {
 @cases(RUNS)
 def test_a_new_run_takes_evidence(text, expected):
     assert [it.effect for it in report_of(text).incidents] == expected
+
+
+def logged_lines(*texts):
+    return "".join(f"2026-03-05 10:30:16,238 INFO {text}\n" for text in texts)
+
+
+LOGGED_START = logged_lines(
+    "reading the settings", "opening the shards", "building the model", "warming the cache"
+)
+
+
+def test_runs_are_told_apart_though_the_first_failed_before_it_printed():
+    log = traceback("ImportError: no solver") + LOGGED_START + traceback("KeyError: 'label'")
+    assert report_of(log).outcome == "failed"
+    report = report_of(log + LOGGED_START + WORK)
+    assert (report.outcome, effects(report)) == ("unknown", [(None, "earlier")] * 2)
+
+
+@pytest.mark.parametrize(
+    "teardown",
+    [
+        logged_lines("closing the store", "leaving the group"),
+        "".join(f"the {name} is set by hand\n" for name in ("rate", "seed", "width", "depth")),
+    ],
+)
+def test_what_each_rank_prints_as_it_ends_begins_no_run(teardown):
+    log = traceback("KeyError: 'label'") + teardown + traceback("OSError: gone") + teardown
+    report = report_of(log)
+    assert (report.outcome, primary(report).error.type) == ("failed", "KeyError")
+
+
+def test_the_next_runs_first_lines_are_no_part_of_the_message():
+    report = report_of(START + traceback("KeyError: 'label'") + START)
+    assert (report.outcome, primary(report).error.message) == ("unknown", "'label'")
+    assert primary(report).source.last_line == 6
+
+
+def test_one_line_of_the_start_up_and_much_work_show_a_new_run():
+    banner = "reading the settings from fit.toml\n"
+    failed = banner + traceback("KeyError: 'label'")
+    assert report_of(failed + banner + WORK * 8).outcome == "unknown"
+    assert report_of(failed + banner + WORK).outcome == "failed"
+    assert report_of(failed + WORK * 8).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    ("warning", "outcome"),
+    [
+        ("2026-03-05 10:30:16,238 WARNING the index is large", "failed"),
+        ("W0305 10:30:16.238123 412 sync.cc:61] an error may follow from unused weights", "failed"),
+        ("2026-03-05 10:30:16,238 WARNING cannot load the plugin", "unknown"),
+    ],
+)
+def test_a_warning_excuses_only_the_traceback_that_it_speaks_of(warning, outcome):
+    log = f"{warning}\n" + traceback("KeyError: 'label'") + logged_lines("closing the store")
+    assert report_of(log).outcome == outcome
+
+
+def test_a_bad_command_line_fails_the_job_only_as_its_last_words():
+    error = "fit.py: error: the following arguments are required: --data"
+    log = f"usage: fit.py [-h] --data DATA\n{error}\n"
+    assert (report_of(log).outcome, primary(report_of(log)).error.message) == ("failed", error)
+    assert not report_of(log + WORK).incidents
+
+
+def test_a_failed_build_is_told_by_the_compilers_first_error():
+    first = "grid.cc:12:5: error: use of undeclared identifier 'cell'"
+    report = report_of(
+        f"{first}\n   12 |     cell += step;\n      |     ^\n"
+        "grid.cc:14:9: error: expected expression\n2 errors generated.\n"
+        "make: *** [grid.o] Error 1\n"
+    )
+    assert (report.outcome, primary(report).error.message) == ("failed", first)
+
+
+def test_an_old_slurms_signal_to_a_step_stops_the_job():
+    killed = "slurmd[n3]: error: *** STEP 81.0 KILLED AT 2026-03-05T10:30:16 WITH SIGNAL 15 ***\n"
+    assert report_of(WORK + killed).outcome == "stopped"
+
+
+def test_a_logging_error_is_one_warning_with_the_call_that_logged():
+    report = report_of(
+        "--- Logging error ---\n"
+        + traceback("TypeError: not all arguments converted", "emit", caught=True)
+        + 'Call stack:\n  File "fit.py", line 30, in <module>\n    main()\n'
+        '  File "fit.py", line 9, in main\n    log.info("rate", rate)\n'
+        "Message: 'rate'\nArguments: (0.1,)\n"
+    )
+    assert [(it.kind, it.error.type) for it in report.incidents] == [("warning", "TypeError")]
+    assert [it.function for it in primary(report).stacks[1].frames] == ["main", "<module>"]
+    assert report.outcome == "unknown"
+
+
+@pytest.mark.parametrize(("stamp", "outcome"), [("10:{}:00", "unknown"), ("10:30:{}", "failed")])
+def test_work_that_is_logged_long_after_an_uncaught_error_is_another_commands(stamp, outcome):
+    work = (f"2026-03-05 {stamp.format(it)},238 INFO step {it}\n" for it in range(10, 60))
+    assert report_of(traceback("KeyError: 'label'") + "".join(work)).outcome == outcome
+
+
+def test_click_ends_a_job_with_a_bad_command_line():
+    log = "Usage: fit.py [OPTIONS]\n\nError: No such option: --rate\n"
+    assert report_of(log).outcome == "failed"

@@ -34,10 +34,21 @@ SETTING = Shape(
     example="+ export CUDA_LAUNCH_BLOCKING=1",
 )
 
+COMPILER_ERROR = r"(?<!\S)\S+(?::\d+: (?:fatal )?error: |\(\d+\): (?:catastrophic )?error).*"
 EXPLANATION = regex(
-    r"NCCL WARN .*|(?<!\S)\S+(?::\d+: (?:fatal )?error: |\(\d+\): (?:catastrophic )?error).*"
+    rf"NCCL WARN .*|{COMPILER_ERROR}"
     r"|(?:nvcc fatal|undefined reference to|/ld: |THCudaCheck FAIL|NVRM: Xid|Xid \d|NPU out of mem"
     r"|CUDA out of memory|No space left on device|Disk quota exceeded|ninja: build stopped).*"
+)
+BUILD_ERROR = regex(rf"{COMPILER_ERROR}|undefined reference to")
+# The source that a compiler quotes may hold any word.
+QUOTED_SOURCE = regex(r" +\d* \|(?: |$)")
+# argparse and click exit after these.
+USAGE_ERROR = regex(
+    r"\S+(?: \S+)?: error: (?:unrecognized arguments|argument \S+: |ambiguous option"
+    r"|the following arguments are required|one of the arguments )"
+    r"|Error: (?:No such (?:option|command)|Got unexpected extra arg|Missing (?:option|argument) '"
+    r"|Invalid value for ')"
 )
 COMPLAINT = regex(
     r"(?i)\b(?:error|fatal|failed|failure|abort|cannot|can't|unable to|not found|no such file"
@@ -53,6 +64,8 @@ PROGRESS = regex(
     r"(?i)\b(?:step|epoch|iter(?:ation)?|batch|loss|acc(?:uracy)?|round|request)s?\b|it/s|s/it|\d%\|"
     r"|HTTP/\d"
 )
+# Hydra trims the traceback of an uncaught error, and names this variable below it.
+TRIMMED_TRACEBACK = "HYDRA_FULL_ERROR"
 # What launchers, schedulers and trackers print after a process has ended.
 AFTERMATH = regex(
     r"\s*(?:wandb:|srun:|slurmstepd|=====|-----|Job |Cluster:|Nodes?:|Cores|CPU |Memory |User/"
@@ -82,11 +95,11 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
     if match and is_error and (match["message"] or match["type"] == "KeyboardInterrupt"):
         error = Error(match["type"], match["message"])
         unwrap(error, Facts())
-        return error, match["type"] != "Error"
+        return error, match["type"] != "Error" or bool(USAGE_ERROR.match(line.text))
     text = line.text.strip()
     if not (_complains(text[:PROBED_CHARACTERS]) or "NCCL WARN" in text):
         return None
-    return Error(message=explanation_in(line) or text), False
+    return Error(message=explanation_in(line) or text), bool(USAGE_ERROR.match(text))
 
 
 @lru_cache(maxsize=1024)

@@ -64,6 +64,7 @@ TRACED_FRAME = Shape(
     r"(?P<file>\S.*)\((?P<line>\d{1,9})\): (?P<function>\S+)$",
     example="/srv/net.py(12): forward",
 )
+LOGGING_CALL = Shape(Role.DETAIL, r"Call stack:$", example="Call stack:")
 DJANGO_SOURCE = Shape(Role.DETAIL, r"(?P<line>\d{1,9})\. +", example="  92.   reply = view()")
 
 KNOWN_TYPE = regex(rf".*{ENDINGS}\)?$|(?:[a-z_]\w*\.)+(?:[A-Z]\w+|\w*error|timeout)$")
@@ -175,6 +176,9 @@ def read_traceback(lines: Lines) -> Iterator[Event]:
     printout = Printout(PYTHON, None, error, [stack], link)
     if is_ignored or (error and error.message == HARMLESS):
         printout.kind = "warning"
+        if lines.take_next(LOGGING_CALL):
+            calls = read_python_frames(lines)[::-1]
+            printout.stacks.append(Stack(PYTHON, frames=calls, purpose="related", label="logged"))
     elif error or shape is not FRAME:
         printout.kind = "exception"
     # Ray lists a task's frames straight below the line that names its error.

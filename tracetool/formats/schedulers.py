@@ -7,9 +7,10 @@ from tracetool.formats.events import Event, Exit, Finish, Stop
 from tracetool.formats.exits import exit_of
 from tracetool.logs.shapes import Role, Shape
 
+# Old versions say KILLED of a step that was sent a signal.
 SLURM_CANCELLED = Shape(
     Role.ASIDE,
-    r".*?\*\*\* (?:JOB|STEP) \S+ (?:ON \S+ )?«CANCELLED AT »(?P<time>\S+)"
+    r".*?\*\*\* (?:JOB|STEP) \S+ (?:ON \S+ )?«CANCELLED AT |KILLED AT »(?P<time>\S+)"
     r"(?P<reason> DUE TO [^*,]*)?",
     example="slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-03-05T10:30:16 DUE TO TIME LIMIT",
 )

@@ -41,7 +41,7 @@ class Job:
         self.joiner, self.exits, self.tests = Joiner(), Exits(), Tests()
 
     def incidents(self, events: Iterable[Event | Line]) -> Iterator[Incident]:
-        for event in events:
+        for event in self._with_start_ups(events):
             if self._begins_run(event):
                 yield from self._end_run()
                 self.facts.begin_run()
@@ -53,6 +53,12 @@ class Job:
             if self.joiner.done:
                 yield from self._publish(self.joiner.take_done())
         yield from self._end_run()
+
+    def _with_start_ups(self, events: Iterable[Event | Line]) -> Iterator[Event | Line]:
+        for event in events:
+            lines = self.runs.take_start_up(event) if isinstance(event, Printout) else ()
+            yield event
+            yield from lines
 
     def _begins_run(self, event: Event | Line) -> bool:
         if isinstance(event, Line):

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tracetool.formats.clues import AFTERMATH, PROGRESS
+from tracetool.formats.clues import AFTERMATH, PROGRESS, TRIMMED_TRACEBACK
 from tracetool.formats.events import FailedAssertion, Link, Printout
 from tracetool.job.belonging import NEAR_ABORT, NEAR_ANNOUNCED, belongs, goes_on, repeats
 from tracetool.job.kernels import MAX_KERNELS, Kernels
@@ -16,8 +16,6 @@ MAX_OPEN = 10_000
 # Fewer than the scan keeps below a recognised line.
 WATCHED_LINES = 200
 MIN_LOGGED_PROGRESS = 3
-# Hydra trims the traceback of an uncaught error, and names this variable below it.
-TRIMMED_TRACEBACK = "HYDRA_FULL_ERROR"
 
 # A process, and where its lines have no label, the rank that the message names.
 Key = tuple[Process, int | None]

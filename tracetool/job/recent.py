@@ -5,13 +5,17 @@ from itertools import islice
 
 from tracetool.formats.clues import (
     AFTERMATH,
+    BUILD_ERROR,
     COMPLAINT,
     LAST_WORDS,
     PROGRESS,
+    QUOTED_SOURCE,
     explanation_in,
     last_error_in,
 )
 from tracetool.formats.events import Link, Printout
+from tracetool.job.merging import first_line_of_message
+from tracetool.job.runs import ends_script
 from tracetool.logs.lines import Line
 from tracetool.logs.times import time_of
 from tracetool.model import Process
@@ -23,6 +27,8 @@ MAX_CLUES, LAST_LINES, LAST_ERROR_LINES, LINE_WIDTH = 4, 4, 40, 300
 STAMP_LINES = 10
 # NumPy prints this traceback itself, and leaves it to the importer whether to fail.
 PRINTED_ONLY = "_ARRAY_API not found"
+# A logger in such a file prints no Python traceback.
+NATIVE_SOURCES = (".cc", ".cpp", ".cu", ".h")
 
 
 class Recent:
@@ -99,7 +105,8 @@ class Recent:
     def _last_error(self, lines: list[Line]) -> list[Printout]:
         """Of lines from the last backwards: those that surely state an error, or else may."""
         found = []
-        for line in [it for it in lines if not AFTERMATH.match(it.text)][:LAST_ERROR_LINES]:
+        own = (it for it in lines if not (AFTERMATH.match(it.text) or QUOTED_SOURCE.match(it.text)))
+        for line in islice(own, LAST_ERROR_LINES):
             if stated := last_error_in(line):
                 error, is_sure = stated
                 printout = Printout(LAST_WORDS, "exception", error, process=line.process)
@@ -108,7 +115,14 @@ class Recent:
                 found.append(printout)
             elif PROGRESS.search(line.text):
                 break
-        return ([it for it in found if not it.facts.is_tentative] or found[::-1])[:MAX_CLUES]
+        sure = [it for it in found if not it.facts.is_tentative]
+        # What follows a compiler's first error only repeats or counts it.
+        first_of_build = [it for it in found if _is_build_error(it)][-1:]
+        return (sure or first_of_build or found[::-1])[:MAX_CLUES]
+
+
+def _is_build_error(printout: Printout) -> bool:
+    return bool(BUILD_ERROR.match(first_line_of_message(printout)))
 
 
 def _is_logged_as_harmless(printout: Printout, above: Line | None) -> bool:
@@ -121,7 +135,10 @@ def _is_logged_as_harmless(printout: Printout, above: Line | None) -> bool:
         return printout.entry.level in ("info", "warning")
     if not above or not above.entry:
         return False
+    if (above.entry.file or "").endswith(NATIVE_SOURCES):
+        return False
     # An uncaught error follows any ordinary line, so that must speak of it.
-    is_about_error = above.entry.level == "warning" or COMPLAINT.search(above.text[:1000])
+    is_warning = above.entry.level == "warning" and not ends_script(printout)
+    is_about_error = is_warning or COMPLAINT.search(above.text[:1000])
     is_mild = above.entry.level in ("info", "warning")
     return bool(is_mild and is_about_error and not PROGRESS.search(above.text))

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tracetool.formats.clues import AFTERMATH, LAST_WORDS, PROGRESS
+from tracetool.formats.clues import AFTERMATH, LAST_WORDS, PROGRESS, TRIMMED_TRACEBACK
 from tracetool.formats.events import Launch, Link, Printout, Stop
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
@@ -18,6 +18,10 @@ MAX_REMEMBERED = 2_000
 # No process stays silent this long after a failure, and then logs as if nothing had happened.
 PAUSE_SECONDS, MIN_LATE_LINES = 3_600, 5
 MIN_WORK_LINES = 30
+# No rank works on for this long after another has ended.
+OUTLIVED_SECONDS = 600
+# What follows a process's end may be its teardown, which each rank repeats, so it takes more.
+MIN_REPEATED_LATER = 4
 LAUNCHER_ERRORS = ("ChildFailedError", "SignalException")
 NUMBER = regex("[0-9][0-9]*")
 
@@ -35,6 +39,11 @@ class Runs:
         self.start_up: Counter[Key] = Counter()
         # The first line since the last failure that suggests a new run.
         self.first_sign = 0
+        # The log's first line.
+        self.opening: str | None = None
+        # What was logged after a process had ended: the start-up of a run that nothing showed.
+        self.later_start_ups: set[Key] = set()
+        self.logged: Counter[Key] = Counter()
         self._reset()
 
     def _reset(self) -> None:
@@ -46,6 +55,11 @@ class Runs:
         self.failed_at = self.late_lines = self.first_sign = 0
         self.failure_time: Time | None = None
         self.repeated: set[Key] = set()
+        self.repeated_later: set[Key] = set()
+        # The last failure was the end of a process without a label.
+        self.has_ended = False
+        # The time of the first work that was logged since.
+        self.resumed: Time | None = None
         # A launcher has given its account, so all its processes have ended.
         self.has_summary = self.has_launcher_ended = False
         self.ended_ranks: set[int] = set()
@@ -57,6 +71,9 @@ class Runs:
             # A reader may take the lines above a trace for its message, after they were seen here.
             keys = (key for number, key in self.first_lines if number < failure.first_line)
             self.start_up = Counter(keys)
+        if len(self.later_start_ups) < MAX_REMEMBERED:
+            self.later_start_ups |= {key for key, count in self.logged.items() if count == 1}
+        self.logged, self.repeated_later = Counter(), set()
         self.failed_at = failure.last_line
         self._note_end(failure)
         self.failure_time = failure.facts.time or self.failure_time
@@ -64,18 +81,33 @@ class Runs:
 
     def _note_end(self, failure: Printout) -> None:
         facts, error = failure.facts, failure.error
-        if failure.process.rank is not None and (facts.is_exit_report or _ends_script(failure)):
+        if failure.process.rank is not None and (facts.is_exit_report or ends_script(failure)):
             self.ended_ranks.add(failure.process.rank)
         self.has_launcher_ended |= bool(error and (error.type or "").endswith(LAUNCHER_ERRORS))
         if not facts.is_exit_report:
             self.has_died = failure.format is LAST_WORDS and not failure.process.depth
-        self.work_lines = 0
+            is_end = self.has_died or failure.kind == "signal" or ends_script(failure)
+            self.has_ended = is_end and not failure.process.depth
+        self.work_lines, self.resumed = 0, None
+
+    def take_start_up(self, printout: Printout) -> list[Line]:
+        """The next run's first lines, where a reader took them for the rest of a message."""
+        error = printout.error
+        if not (error and error.message and self.opening and ends_script(printout)):
+            return []
+        message, found, rest = error.message.partition(f"\n{self.opening}")
+        if not found or rest[:1].strip("\n"):
+            return []
+        texts = (self.opening + rest).split("\n")
+        error.message = message
+        printout.last_line -= len(texts)
+        return [Line(*it) for it in enumerate(texts, printout.last_line + 1)]
 
     def restarts_with(self, printout: Printout) -> bool:
         """A rank that ended with its launcher cannot end again."""
         is_back = self.has_launcher_ended and printout.process.rank in self.ended_ranks
         return self._restart(
-            is_back and printout.link is not Link.CHAINED and _ends_script(printout)
+            is_back and printout.link is not Link.CHAINED and ends_script(printout)
         )
 
     def restarts_by(self, event: Launch | Stop) -> bool:
@@ -86,6 +118,8 @@ class Runs:
         return self._restart(bool(self.failed_at) and (isinstance(event, Launch) or is_late_stop))
 
     def restarts_at(self, line: Line) -> bool:
+        if line.number == 1 and len(line.text) >= MIN_LENGTH:
+            self.opening = line.text.strip()
         has_room = len(self.first_lines) < START_LINES
         is_after_failure = bool(self.failed_at) and 0 < line.number - self.failed_at < TAIL_LINES
         if not (is_after_failure or (has_room and not self.failed_at)):
@@ -96,23 +130,34 @@ class Runs:
         key = line.process.rank, text
         if has_room:
             self.first_lines.append((line.number, key))
+            # Unlike a logger's lines, others may be what a dying process had left in its buffer.
+            if self.has_ended and line.stamp:
+                self.logged[key] += 1
         return is_after_failure and self._restart(
             self._repeats(key, line) or self._is_late(line) or self._works_on(line)
         )
 
     def _works_on(self, line: Line) -> bool:
-        """What has died flushes nothing, so this is the work of the script's next command."""
-        self.work_lines += bool(self.has_died and PROGRESS.search(line.text))
+        """Whether there is work that no dying process can have flushed from its buffer."""
+        self.has_ended |= TRIMMED_TRACEBACK in line.text and not line.process.depth
+        if (self.has_died or self.has_ended) and PROGRESS.search(line.text):
+            self.work_lines += bool(self.has_died or self.repeated or self._outlives(line))
         return self.work_lines >= MIN_WORK_LINES
+
+    def _outlives(self, line: Line) -> bool:
+        time = time_of(line.stamp) if line.entry and line.entry.level == "info" else None
+        self.resumed = self.resumed or time
+        return bool(time and self.resumed and time.since(self.resumed) > OUTLIVED_SECONDS)
 
     def _repeats(self, key: Key, line: Line) -> bool:
         count = self.start_up.get(key, 0)
         is_known = count == 1 or (count and self.has_summary) or key in self.earlier_start_ups
         is_work = PROGRESS.search(line.text) and "=" not in line.text and ":" in line.text
-        if is_known and not is_work and not AFTERMATH.match(line.text):
-            self.repeated.add(key)
-            self.first_sign = self.first_sign or line.number
-        return len(self.repeated) >= MIN_REPEATED
+        if is_work or not (is_known or key in self.later_start_ups) or AFTERMATH.match(line.text):
+            return False
+        (self.repeated if is_known else self.repeated_later).add(key)
+        self.first_sign = self.first_sign or line.number
+        return len(self.repeated) >= MIN_REPEATED or len(self.repeated_later) >= MIN_REPEATED_LATER
 
     def _is_late(self, line: Line) -> bool:
         before, time = self.failure_time, time_of(line.stamp)
@@ -130,7 +175,7 @@ class Runs:
         return is_restart
 
 
-def _ends_script(printout: Printout) -> bool:
+def ends_script(printout: Printout) -> bool:
     """Whether it is a traceback that reaches down to the script's own frame."""
     outermost = outermost_python_frames(printout.stacks)
     return printout.kind == "exception" and any(it.name == "<module>" for it in outermost)

@@ -17,6 +17,8 @@ DEVICES = (
     (regex(r"\b(?:HIP|ROCm|hip[A-Z]|HSA_|GPU node-)"), "rocm-smi", "AMD_SERIALIZE_KERNEL=3"),
     (regex(r"\b(?:NPU|ACL|acl[a-z]|Ascend)"), "npu-smi info", "ASCEND_LAUNCH_BLOCKING=1"),
     (regex(r"\b(?:XPU|SYCL)"), "xpu-smi", ""),
+    (regex(r"\b(?:MLU|CNRT|CNNL)"), "cnmon", ""),
+    (regex(r"\bMUSA"), "mthreads-gmi", "MUSA_LAUNCH_BLOCKING=1"),
     (regex(r"\bMPS\b"), "Activity Monitor", ""),
     (regex(r"\b(?:TPU|[Hh]bm|HBM)\b"), "tpu-info", ""),
     (regex(""), "nvidia-smi", "CUDA_LAUNCH_BLOCKING=1"),
