@@ -253,9 +253,12 @@ def test_a_logging_error_is_one_warning_with_the_call_that_logged():
 
 
 @pytest.mark.parametrize(("stamp", "outcome"), [("10:{}:00", "unknown"), ("10:30:{}", "failed")])
-def test_work_that_is_logged_long_after_an_uncaught_error_is_another_commands(stamp, outcome):
+@pytest.mark.parametrize("by_hydra", [False, True])
+def test_work_logged_long_after_an_uncaught_error_is_another_commands(stamp, outcome, by_hydra):
+    error = traceback("KeyError: 'label'", caught=by_hydra)
+    error += "\nSet the environment variable HYDRA_FULL_ERROR=1 to see it all.\n" * by_hydra
     work = (f"2026-03-05 {stamp.format(it)},238 INFO step {it}\n" for it in range(10, 60))
-    assert report_of(traceback("KeyError: 'label'") + "".join(work)).outcome == outcome
+    assert report_of(error + "".join(work)).outcome == outcome
 
 
 def test_click_ends_a_job_with_a_bad_command_line():
