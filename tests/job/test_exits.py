@@ -214,3 +214,39 @@ def test_a_hint_at_the_end_of_a_long_message_is_not_cut_off():
 def test_a_reason_that_is_given_for_each_task_is_one_incident():
     log = "".join(f"{task}: srun: error: n1: task {task}: Out Of Memory\n" for task in range(3))
     assert len(report_of(log).incidents) == 1
+
+
+STEP = "slurmstepd: error: *** STEP 7.0 ON n1 CANCELLED AT 2026-03-05T10:30:16"
+TASK_FAILED = "srun: error: n1: task 3: Exited with exit code 2\n"
+
+
+@pytest.mark.parametrize(
+    "others",
+    ["", "srun: error: n1: tasks 0-2: Killed\n", "Received 15 death signal, shutting down\n"],
+)
+def test_a_step_that_is_torn_down_after_a_task_failed_was_not_cancelled(others):
+    report = report_of(f"{WORK}{TASK_FAILED}{STEP} ***\n{others}")
+    assert report.outcome == "failed"
+    assert primary(report).error.message == "srun reports exit status 2"
+
+
+@pytest.mark.parametrize(
+    ("log", "rule"),
+    [
+        (f"{STEP} ***\n{TASK_FAILED}", "interrupted"),
+        (f"{TASK_FAILED}{WORK * 30}{STEP} ***\n", "interrupted"),
+        (f"{TASK_FAILED}{STEP} ***\n{SLURM} ***\n", "interrupted"),
+        (f"{TASK_FAILED}{STEP} DUE TO TIME LIMIT ***\n", "time-limit"),
+    ],
+)
+def test_a_step_is_also_stopped_from_outside(log, rule):
+    report = report_of(log)
+    assert (report.outcome, rules(primary(report))) == ("stopped", [(rule, "certain")])
+
+
+@pytest.mark.parametrize(
+    "line", ["grid.cu:40 gave cudaErrorMemoryAllocation", "GPUassert: hipErrorOutOfMemory a.cu 9"]
+)
+def test_a_gpus_error_code_explains_an_exit(line):
+    incident = primary(report_of(f"{WORK}{line}\n{TASK_FAILED}{STEP} ***\n"))
+    assert (incident.error.message, rules(incident)) == (line, [("out-of-memory", "likely")])

@@ -15,10 +15,11 @@ def mark_redundant(failures: list[Failure]) -> None:
         it
         for it in failures
         if it.part < Part.SUSPICION and it.part is not Part.EXIT
-        if not it.incident.facts.is_last_line
+        if not (it.incident.facts.is_last_line or _is_stopped_after(it, exits))
     ]
     is_explained = any(it.part <= Part.STOP for it in own) or any(
-        it.incident.kind == "snapshot" and it.incident.stacks for it in failures
+        it.incident.kind == "snapshot" and it.incident.stacks and not _is_stopped_after(it, exits)
+        for it in failures
     )
     for line in last_lines:
         line.is_redundant = True
@@ -30,6 +31,16 @@ def mark_redundant(failures: list[Failure]) -> None:
     _explain_kills(exits, own)
     _name_rank(exits, own)
     _drop_repeated_stops([it for it in failures if it.part is Part.STOP])
+
+
+def _is_stopped_after(failure: Failure, exits: list[Failure]) -> bool:
+    """A launcher sends SIGTERM to the others once a process has failed, which explains nothing."""
+    incident = failure.incident
+    if failure.part is not Part.STOP or incident.facts.gives_reason:
+        return False
+    return signal_of(incident) == "SIGTERM" and any(
+        it.incident.order < incident.order for it in exits[:1]
+    )
 
 
 def _best_last_line(

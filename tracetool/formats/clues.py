@@ -54,6 +54,7 @@ COMPLAINT = regex(
     r"(?i)\b(?:error|fatal|failed|failure|abort|cannot|can't|unable to|not found|no such file"
     r"|denied"
     r"|out of memory|no space left|exceeded|timed out|refused)\b|\wError\b"
+    r"|\bGPUassert:|\b(?:cuda|hip)Error\w|\b(?:CUDA|HIP)_ERROR_"
 )
 DENIAL = regex(
     r"(?i)\b(?:no|0|without|never|avoids?|avoiding|prevents?) (?:\w+ ){0,2}?(?:error|fail"

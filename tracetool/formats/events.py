@@ -89,6 +89,8 @@ class Stop(Event):
     signal: str
     message: str
     is_kill: bool = False
+    # It ends one step of the job, and gives no reason.
+    is_of_step: bool = False
 
 
 class Finish(Event):

@@ -10,7 +10,7 @@ from tracetool.logs.shapes import Role, Shape
 # Old versions say KILLED of a step that was sent a signal.
 SLURM_CANCELLED = Shape(
     Role.ASIDE,
-    r".*?\*\*\* (?:JOB|STEP) \S+ (?:ON \S+ )?«CANCELLED AT |KILLED AT »(?P<time>\S+)"
+    r".*?\*\*\* (?:JOB|(?P<step>STEP)) \S+ (?:ON \S+ )?«CANCELLED AT |KILLED AT »(?P<time>\S+)"
     r"(?P<reason> DUE TO [^*,]*)?",
     example="slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-03-05T10:30:16 DUE TO TIME LIMIT",
 )
@@ -48,7 +48,8 @@ def read_slurm_cancelled(lines: Lines) -> Iterator[Event]:
     match = lines.take_first()
     lines.line.stamp = match["time"]
     reason = (match["reason"] or "").rstrip()
-    yield Stop("SIGTERM", f"Slurm: CANCELLED{reason}", is_kill=True)
+    is_of_step = bool(match["step"]) and not reason
+    yield Stop("SIGTERM", f"Slurm: CANCELLED{reason}", is_kill=True, is_of_step=is_of_step)
 
 
 def read_limit(lines: Lines) -> Iterator[Event]:

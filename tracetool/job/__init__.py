@@ -111,6 +111,8 @@ class Job:
             self.runs.note_failure(printout)
 
     def _add_ending(self, event: Exit | Stop) -> None:
+        if self.exits.is_teardown(event):
+            return
         report = report_of(event)
         # A shell reports a death at once, so it is that of the test which was running.
         if isinstance(event, Exit) and event.is_prompt and event.is_sure:

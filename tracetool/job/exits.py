@@ -6,6 +6,8 @@ from tracetool.model import Error, Facts, Format, Process
 
 WITNESS = Format("witness")
 MAX_REPORTS = 10_000
+# A step is torn down within this many lines of the exit that called for it.
+TEARDOWN_LINES = 100
 
 
 def report_of(event: Exit | Stop) -> Printout:
@@ -30,6 +32,21 @@ def report_of(event: Exit | Stop) -> Printout:
 class Exits:
     def __init__(self) -> None:
         self.reports: dict[object, Printout] = {}
+        # The lines of the last exit that was a failure, and of the last word on a step's teardown.
+        self.failed_at = self.torn_down_at = 0
+
+    def is_teardown(self, event: Exit | Stop) -> bool:
+        """When a task fails, Slurm cancels its step, and then kills the tasks that remain."""
+        if isinstance(event, Stop):
+            is_teardown = event.is_of_step and _is_near(self.failed_at, event)
+        else:
+            is_bare_kill = event.signal == "SIGKILL" and not event.gives_reason
+            is_teardown = is_bare_kill and _is_near(self.torn_down_at, event)
+            if event.is_sure and event.signal not in STOPS:
+                self.failed_at = event.last_line
+        if is_teardown:
+            self.torn_down_at = event.last_line
+        return is_teardown
 
     def add(self, report: Printout) -> None:
         assert report.error
@@ -42,4 +59,9 @@ class Exits:
 
     def take(self) -> list[Printout]:
         reports, self.reports = list(self.reports.values()), {}
+        self.failed_at = self.torn_down_at = 0
         return reports
+
+
+def _is_near(line: int, event: Exit | Stop) -> bool:
+    return bool(line) and event.first_line - line <= TEARDOWN_LINES
