@@ -264,3 +264,52 @@ def test_work_logged_long_after_an_uncaught_error_is_another_commands(stamp, out
 def test_click_ends_a_job_with_a_bad_command_line():
     log = "Usage: fit.py [OPTIONS]\n\nError: No such option: --rate\n"
     assert report_of(log).outcome == "failed"
+
+
+def test_work_long_after_an_uncaught_error_needs_no_level():
+    work = "".join(f"[2026-03-05 10:{it}:00] step {it}\n" for it in range(10, 60))
+    assert effects(report_of(KEY + work)) == [(None, "earlier")]
+
+
+def skipped(caught=True):
+    header = "2026-03-05 10:30:16,238 ERROR cannot convert it\n"
+    return header + traceback("OSError: busy", caught=caught)
+
+
+def test_a_logged_error_is_outlived_by_much_logging_of_any_kind():
+    copies = logged_lines("copied a file") * 40
+    assert effects(report_of(skipped() + copies)) == [(None, "survived")]
+    assert report_of(skipped() + logged_lines("closing a file") * 5).outcome == "failed"
+    assert report_of(skipped(caught=False) + copies).outcome == "failed"
+
+
+def test_an_error_that_a_loop_outlived_in_the_end_was_outlived_each_time():
+    often, copies = (skipped() + logged_lines("next file")) * 3, logged_lines("copied a file") * 40
+    assert {it.effect for it in report_of(often + skipped() + copies).incidents} == {"survived"}
+    assert report_of(skipped() + copies + skipped()).outcome == "failed"
+
+
+def ended_at(line, code, error, place=", in <module>", script="fit.py"):
+    heading = "Traceback (most recent call last):\n" if place else ""
+    return f'{heading}  File "{script}", line {line}{place}\n    {code}\n{error}\n\n'
+
+
+NO_SOLVER = ended_at(2, "import solver", "ModuleNotFoundError: No module named 'solver'")
+IN_MAIN = ended_at(30, "main()", "KeyError: 'label'")
+NO_COLON = ended_at(12, "if ready", "SyntaxError: expected ':'", place="")
+EXITED = "srun: error: n1: task 0: Exited with exit code 1\n"
+REPAIRS = {
+    "a call that has moved": (IN_MAIN + ended_at(32, "main()", "OSError: busy"), "OSError"),
+    "an import that now works": (NO_SOLVER + IN_MAIN, "KeyError"),
+    "a script that no longer compiles": (IN_MAIN + NO_COLON, "SyntaxError"),
+    "a script that now compiles": (NO_COLON + IN_MAIN, "KeyError"),
+    "two ranks in one call": (IN_MAIN + ended_at(30, "main()", "OSError: busy"), "KeyError"),
+    "two ranks in two calls": (IN_MAIN + ended_at(32, "save()", "OSError: busy"), "KeyError"),
+    "two scripts": (IN_MAIN + ended_at(9, "main()", "OSError: busy", script="b.py"), "KeyError"),
+    "a node that lacks a package": (NO_SOLVER + IN_MAIN + EXITED, "ModuleNotFoundError"),
+}
+
+
+@cases(REPAIRS)
+def test_a_change_to_the_script_or_its_packages_shows_a_new_run(text, expected):
+    assert primary(report_of(text)).error.type == expected

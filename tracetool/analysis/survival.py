@@ -1,11 +1,14 @@
 """Which failures a job lived through."""
 
+from itertools import pairwise
+
 from tracetool.analysis.errors import signal_of
 from tracetool.analysis.failures import Failure, Part, has_gone_on, is_uncaught
-from tracetool.model import Incident, outermost_python_frames
+from tracetool.model import Frame, Incident, outermost_python_frames
 
 # A traceback that begins in one of these is of a thread or a child process.
 WORKER_FILES = ("threading.py", "multiprocessing/process.py")
+SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
 
 
 def mark_all_survived(failures: list[Failure]) -> None:
@@ -70,6 +73,20 @@ def mark_survived_in_run(run: list[Failure]) -> None:
         is_followed = last.get(failure.incident.process.rank, 0) > failure.last_line
         if _was_survived(failure, is_followed):
             failure.effect = "survived"
+    _mark_survived_repeats(run)
+
+
+def _mark_survived_repeats(run: list[Failure]) -> None:
+    """A loop may meet an error too often to print much between, and outlive its last one."""
+    survived = {
+        (it.incident.fingerprint, frozenset(it.origins)): it.last_line
+        for it in sorted(run, key=lambda it: it.last_line)
+        if it.effect == "survived" and not it.tests
+    }
+    for failure in run:
+        last = survived.get((failure.incident.fingerprint, frozenset(failure.origins)), 0)
+        if last > failure.last_line and not (is_uncaught(failure.incident) or failure.tests):
+            failure.effect = "survived"
 
 
 def _was_survived(failure: Failure, is_followed: bool) -> bool:
@@ -98,4 +115,46 @@ def split_off_earlier_commands(run: list[Failure]) -> tuple[list[Failure], list[
         is_alone = failure.part is Part.CAUSE and not (incident.process.depth or incident.test)
         if failure.effect == "survived" and is_own_end and is_alone:
             failure.effect, end = "unknown", position
+    end = max(end, _start_after_repair(run))
     return run[:end], run[end:]
+
+
+def _start_after_repair(run: list[Failure]) -> int:
+    """The position after the last error whose script or packages were then changed, or 0.
+
+    The ranks of one job run the same code, so only such a change tells two runs from two ranks.
+    """
+    has_peers = any(Part.EXIT <= it.part <= Part.LAUNCHER for it in run)
+    ends = [
+        (position, failure, script)
+        for position, failure in enumerate(run, 1)
+        if failure.part is Part.CAUSE and not (failure.origins or failure.tests)
+        if (script := _script_frame(failure.incident))
+    ]
+    start = 0
+    for (position, first, before), (_, second, after) in pairwise(ends):
+        is_next = first.last_line < second.incident.source.first_line and before.file == after.file
+        # One of a job's nodes may lack a package that the others have.
+        is_installed = not has_peers and _passes_import(before, after)
+        if is_next and (is_installed or _was_edited(before, after)):
+            start = position
+    return start
+
+
+def _script_frame(incident: Incident) -> Frame | None:
+    """The script's line in an uncaught error. One that did not compile has no function."""
+    frames = outermost_python_frames(incident.stacks) if incident.kind == "exception" else []
+    is_syntax_error = bool(incident.error and incident.error.type in SYNTAX_ERRORS)
+    own = (it for it in frames if it.name == "<module>" or (is_syntax_error and not it.name))
+    return next((it for it in own if it.line and it.code), None)
+
+
+def _was_edited(before: Frame, after: Frame) -> bool:
+    """It compiled only one of the two times, or the same statement has moved."""
+    has_moved = before.code == after.code and before.line != after.line
+    return has_moved or bool(before.name) != bool(after.name)
+
+
+def _passes_import(before: Frame, after: Frame) -> bool:
+    is_import = (before.code or "").startswith(("import ", "from "))
+    return is_import and (after.line or 0) > (before.line or 0)

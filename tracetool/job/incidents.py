@@ -7,6 +7,7 @@ from tracetool.formats.events import FailedAssertion, Link, Printout
 from tracetool.job.belonging import NEAR_ABORT, NEAR_ANNOUNCED, belongs, goes_on, repeats
 from tracetool.job.kernels import MAX_KERNELS, Kernels
 from tracetool.job.merging import Merged, first_line_of_message
+from tracetool.job.runs import ends_script
 from tracetool.logs.lines import Line
 from tracetool.model import Process
 
@@ -15,7 +16,8 @@ ADJACENT = 8
 MAX_OPEN = 10_000
 # Fewer than the scan keeps below a recognised line.
 WATCHED_LINES = 200
-MIN_LOGGED_PROGRESS = 3
+# After this many entries on its progress, or on anything, a process has outlived a logged error.
+MIN_LOGGED_PROGRESS, MIN_LOGGED_LINES = 3, 30
 
 # A process, and where its lines have no label, the rank that the message names.
 Key = tuple[Process, int | None]
@@ -29,6 +31,7 @@ class Tail(Struct):
     gap: int = 0
     # A logger writes at once, so unlike other progress this was made after the failure.
     logged_progress: int = 0
+    logged_lines: int = 0
 
 
 class Joiner:
@@ -56,12 +59,15 @@ class Joiner:
         facts = tail.failure.whole.facts
         facts.is_uncaught |= tail.gap < NEAR_ANNOUNCED and TRIMMED_TRACEBACK in line.text
         if tail.gap < WATCHED_LINES and not AFTERMATH.match(line.text):
+            is_progress = bool(PROGRESS.search(line.text))
             facts.lines_after += 1
-            if PROGRESS.search(line.text):
-                facts.progress_after += 1
-                tail.logged_progress += bool(line.entry and line.entry.level == "info")
-                has_gone_on = tail.logged_progress >= MIN_LOGGED_PROGRESS
-                facts.is_logged_as_harmless |= has_gone_on and tail.failure.whole.is_logged
+            facts.progress_after += is_progress
+            if line.entry and line.entry.level == "info" and tail.failure.whole.is_logged:
+                tail.logged_lines += 1
+                tail.logged_progress += is_progress
+                facts.is_logged_as_harmless |= tail.logged_progress >= MIN_LOGGED_PROGRESS or (
+                    tail.logged_lines >= MIN_LOGGED_LINES and not ends_script(tail.failure.whole)
+                )
 
     def add(self, printout: Printout) -> None:
         if printout.link is Link.ASIDE:

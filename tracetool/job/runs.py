@@ -145,7 +145,7 @@ class Runs:
         return self.work_lines >= MIN_WORK_LINES
 
     def _outlives(self, line: Line) -> bool:
-        time = time_of(line.stamp) if line.entry and line.entry.level == "info" else None
+        time = time_of(line.stamp) if _is_routine(line) else None
         self.resumed = self.resumed or time
         return bool(time and self.resumed and time.since(self.resumed) > OUTLIVED_SECONDS)
 
@@ -161,8 +161,7 @@ class Runs:
 
     def _is_late(self, line: Line) -> bool:
         before, time = self.failure_time, time_of(line.stamp)
-        is_routine = not line.entry or line.entry.level == "info"
-        if before and time and is_routine and time.since(before) > PAUSE_SECONDS:
+        if before and time and _is_routine(line) and time.since(before) > PAUSE_SECONDS:
             self.late_lines += 1
             self.first_sign = self.first_sign or line.number
         elif time and not self.late_lines:
@@ -173,6 +172,10 @@ class Runs:
         if is_restart:
             self._reset()
         return is_restart
+
+
+def _is_routine(line: Line) -> bool:
+    return not line.entry or line.entry.level == "info"
 
 
 def ends_script(printout: Printout) -> bool:
