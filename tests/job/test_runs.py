@@ -302,6 +302,10 @@ REPAIRS = {
     "a call that has moved": (IN_MAIN + ended_at(32, "main()", "OSError: busy"), "OSError"),
     "an import that now works": (NO_SOLVER + IN_MAIN, "KeyError"),
     "a script that no longer compiles": (IN_MAIN + NO_COLON, "SyntaxError"),
+    "the same, on two ranks at once": (
+        IN_MAIN + '  File "fit.py", line 12\n' + NO_COLON,
+        "SyntaxError",
+    ),
     "a script that now compiles": (NO_COLON + IN_MAIN, "KeyError"),
     "two ranks in one call": (IN_MAIN + ended_at(30, "main()", "OSError: busy"), "KeyError"),
     "two ranks in two calls": (IN_MAIN + ended_at(32, "save()", "OSError: busy"), "KeyError"),

@@ -146,12 +146,12 @@ def _script_frame(incident: Incident) -> Frame | None:
     frames = outermost_python_frames(incident.stacks) if incident.kind == "exception" else []
     is_syntax_error = bool(incident.error and incident.error.type in SYNTAX_ERRORS)
     own = (it for it in frames if it.name == "<module>" or (is_syntax_error and not it.name))
-    return next((it for it in own if it.line and it.code), None)
+    return next(own, None)
 
 
 def _was_edited(before: Frame, after: Frame) -> bool:
     """It compiled only one of the two times, or the same statement has moved."""
-    has_moved = before.code == after.code and before.line != after.line
+    has_moved = bool(before.code) and before.code == after.code and before.line != after.line
     return has_moved or bool(before.name) != bool(after.name)
 
 
