@@ -180,3 +180,32 @@ def test_the_c_stack_of_python_3_14_belongs_to_its_dump():
     assert len(native.frames) == fixture("python/c_stack").count("Binary file")
     assert "ffi_call" in [frame.name for frame in native.frames]
     assert culprit(incident).name == "string_at"
+
+
+@pytest.mark.parametrize("message", [": no shardno shard", ": no shard", "no shard"])
+def test_an_error_that_ranks_printed_in_step_is_read_once(message):
+    error = incident_of(f'  File "fit.py", line 9, in main\nOSErrorOSError: {message}\n').error
+    assert (error.type, error.message) == ("OSError", "no shard")
+
+
+def test_the_quotes_around_a_workers_traceback_are_no_part_of_its_message():
+    log = '''
+        multiprocessing.pool.RemoteTraceback:
+        """
+        Traceback (most recent call last):
+          File "fit.py", line 4, in work
+        KeyError: 'label'
+        """
+    '''
+    assert incident_of(log).error.message == "'label'"
+
+
+def test_tracebacks_that_a_hook_printed_without_heading_or_type_stay_apart():
+    log = (
+        '  File "fit.py", line 30, in <module>\n    main()\n'
+        '  File "fit.py", line 9, in main\n    raise ValueError(\nthe rate is too high\n'
+    )
+    incidents = report_of(log * 2).incidents
+    assert [(it.error.type, len(it.stacks[0].frames)) for it in incidents] == [
+        ("ValueError", 2)
+    ] * 2

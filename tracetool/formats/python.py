@@ -68,6 +68,9 @@ LOGGING_CALL = Shape(Role.DETAIL, r"Call stack:$", example="Call stack:")
 DJANGO_SOURCE = Shape(Role.DETAIL, r"(?P<line>\d{1,9})\. +", example="  92.   reply = view()")
 
 KNOWN_TYPE = regex(rf".*{ENDINGS}\)?$|(?:[a-z_]\w*\.)+(?:[A-Z]\w+|\w*error|timeout)$")
+REPEATED_TYPE = regex(rf"(\w{{1,60}}?{ENDINGS})\1+$")
+# multiprocessing puts a worker's traceback between triple quotes.
+REMOTE_END = '\n"""'
 CUT_PLACE = regex(r'(?P<file>[^"]*)(?:", line (?P<line>\d{1,9}))?')
 CLASS_NAME = regex(r"[A-Z]\w*[a-z]\w*$")
 # The line that a warning or an ignored error has above its traceback.
@@ -109,6 +112,8 @@ def read_python_frames(lines: Lines, most: int = STACK_GAP) -> list[Frame]:
     indent = source_lines = 0
     for line in lines.following(most):
         if frame := parse_frame(line):
+            if lines.gap and _is_whole(frames) and frame.name in (None, "<module>"):
+                break
             frames.append(frame)
             indent, source_lines = line.indent, 0
         elif frames and not line.is_foreign and (repeated := line.fit(REPEATED)):
@@ -123,6 +128,11 @@ def read_python_frames(lines: Lines, most: int = STACK_GAP) -> list[Frame]:
             continue
         lines.take()
     return frames
+
+
+def _is_whole(frames: list[Frame]) -> bool:
+    """Whether they lead from a script down to a `raise`. A hook may print them with no type."""
+    return bool(frames and frames[0].name == "<module>" and RAISE.match(frames[-1].code or ""))
 
 
 def _is_source(line: Line, indent: int) -> bool:
@@ -155,10 +165,20 @@ def read_error(lines: Lines, indent: int) -> tuple[Error | None, bool]:
     if not found or not (match := found.fit(ERROR)):
         return None, False
     lines.take_all([found])
+    type, text = _said_once(match["type"], match["message"])
     if not match["colon"]:
-        return Error(match["type"]), False
-    message = read_message(lines, match["message"])
-    return Error(match["type"], message), leads_on(message)
+        return Error(type), False
+    message = read_message(lines, text)
+    return Error(type, message and message.removesuffix(REMOTE_END)), leads_on(message)
+
+
+def _said_once(type: str, text: str | None) -> tuple[str, str | None]:
+    """Python writes a type, a colon and a message apart, so ranks in step repeat each in turn."""
+    if not (repeated := REPEATED_TYPE.match(type)):
+        return type, text
+    count, text = len(type) // len(repeated[1]), (text or "").lstrip(": ")
+    once = text[: len(text) // count]
+    return repeated[1], (once if once * count == text else text) or None
 
 
 def read_traceback(lines: Lines) -> Iterator[Event]:
@@ -179,7 +199,7 @@ def read_traceback(lines: Lines) -> Iterator[Event]:
         if lines.take_next(LOGGING_CALL):
             calls = read_python_frames(lines)[::-1]
             printout.stacks.append(Stack(PYTHON, frames=calls, purpose="related", label="logged"))
-    elif error or shape is not FRAME:
+    elif error or shape is not FRAME or _is_whole(frames):
         printout.kind = "exception"
     # Ray lists a task's frames straight below the line that names its error.
     printout.leads_on = goes_on or bool(error and "ray::" in (error.message or ""))
