@@ -250,3 +250,55 @@ def test_a_step_is_also_stopped_from_outside(log, rule):
 def test_a_gpus_error_code_explains_an_exit(line):
     incident = primary(report_of(f"{WORK}{line}\n{TASK_FAILED}{STEP} ***\n"))
     assert (incident.error.message, rules(incident)) == (line, [("out-of-memory", "likely")])
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        (
+            "[n1:41] *** An error occurred in MPI_Recv\n[n1:41] *** reported by process [7,1]\n"
+            "[n1:41] *** on communicator MPI_COMM_WORLD\n[n1:41] *** MPI_ERR_RANK: invalid rank\n",
+            "An error occurred in MPI_Recv: MPI_ERR_RANK: invalid rank",
+        ),
+        ("*** An error occurred in MPI_Init\n", "An error occurred in MPI_Init"),
+        ("Fatal error in PMPI_Send: Invalid tag\n", "Fatal error in PMPI_Send: Invalid tag"),
+        ("[n1:04242] pml_ob1_recvreq.c:90 FATAL\n", "pml_ob1_recvreq.c:90 FATAL"),
+    ],
+)
+def test_a_fatal_error_of_mpi_needs_no_launchers_word(log, message):
+    report = report_of(WORK + log)
+    assert (report.outcome, primary(report).error.message) == ("failed", message)
+
+
+def test_an_error_that_is_said_to_be_ignored_ends_nothing():
+    line = "plugin: libfast.so.1: cannot open shared object file: No such file or directory"
+    assert report_of(f"{line}\n").outcome == "failed"
+    assert not report_of(f"{line} (ignored)\n").incidents
+
+
+def test_tidying_up_what_is_not_there_fails_a_job_only_with_an_exit():
+    line = "rm: cannot remove 'old.tmp': No such file or directory"
+    assert not report_of(f"{WORK}{line}\n").incidents
+    assert primary(report_of(f"{WORK}{line}\n{TASK_FAILED}")).error.message == line
+
+
+def test_the_script_that_lsf_quotes_is_not_the_jobs_output():
+    rule = "-" * 60
+    log = (
+        "reading the mesh\nSender: LSF System <lsf@n1>\nSubject: Job 7: <fit> Exited\n\n"
+        f"Your job looked like:\n\n{rule}\nexport TOKEN=abc\n./fit || echo it failed\n{rule}\n\n"
+        "Exited with exit code 1.\n"
+    )
+    assert primary(report_of(log)).error.message == "the scheduler reports exit status 1"
+    assert "reading the mesh" in shown(log) and "TOKEN" not in shown(log)
+
+
+def test_mpis_error_on_a_lost_rank_follows_that_ranks_death():
+    log = (
+        "Fatal error in PMPI_Recv: Other MPI error, error stack:\n"
+        "PMPI_Recv(171)....: MPI_Recv(count=1) failed\npoll_sockets(52)..: socket closed\n"
+        "srun: error: n2: task 5: Killed\n"
+    )
+    report = report_of(log)
+    assert effects(report) == [(None, "consequence"), ("rank5", "fatal")]
+    assert report.incidents[0].error.message.endswith("Other MPI error\nsocket closed")

@@ -144,3 +144,51 @@ def test_pytests_summary_stands_for_a_heading_with_no_traceback():
         FAILED test_cart.py::test_total
     """)
     assert [it.test for it in report.incidents] == ["test_cart.py::test_total"]
+
+
+def last_test_log(*tests):
+    """Each test is its name, its output and ctest's verdict."""
+    rule = "-" * 58
+    return "".join(
+        f'{at}/9 Testing: {name}\n{at}/9 Test: {name}\nCommand: "./{name}"\nDirectory: /build\n'
+        f'"{name}" start time: Mar 05 10:30 UTC\nOutput:\n{rule}\n{output}<end of output>\n'
+        f"Test time =   0.21 sec\n{rule}\n{verdict}\n"
+        f'"{name}" end time: Mar 05 10:30 UTC\n"{name}" time elapsed: 00:00:00\n{rule}\n\n'
+        for at, (name, output, verdict) in enumerate(tests, 1)
+    )
+
+
+def failures_in(log):
+    return [(it.test, it.error.message) for it in report_of(log).incidents if it.effect == "fatal"]
+
+
+def test_ctests_own_file_names_the_failed_tests():
+    log = last_test_log(
+        ("sums", "cannot divide, as expected\n", "Test Passed."),
+        ("mesh", "refining\ncannot open mesh.dat\n", "Test Failed."),
+        ("quiet", "refining\n", "Test Failed."),
+        ("words", "oops\n", "Test Fail Reason:\nA forbidden word was found."),
+        ("good", "yes\n", "Test Pass Reason:\nThe word was found."),
+    )
+    assert failures_in(log) == [
+        ("mesh", "cannot open mesh.dat"),
+        ("quiet", "the test failed"),
+        ("words", "A forbidden word was found."),
+    ]
+
+
+def test_in_ctests_own_file_an_error_belongs_to_its_test():
+    gtest = "[ RUN      ] Cart.Total\ncart.cc:8: Failure\nit is 3\n[  FAILED  ] Cart.Total (0 ms)\n"
+    log = last_test_log(
+        ("retry", traceback("OSError: busy", caught=True), "Test Passed."),
+        ("cart", gtest, "Test Failed."),
+        ("fit", traceback("KeyError: 'label'"), "Test Failed."),
+    )
+    assert failures_in(log) == [("Cart.Total", "it is 3"), ("fit", "'label'")]
+
+
+def test_a_test_that_ctest_could_not_start_has_not_passed():
+    reason = "Unable to find executable: ./mesh"
+    log = last_test_log(("mesh", "", "Test Passed."))
+    assert failures_in(f"{reason}\n{log}") == [("mesh", reason)]
+    assert not report_of(log).incidents

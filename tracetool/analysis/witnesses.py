@@ -2,6 +2,7 @@
 
 from tracetool.analysis.errors import message_of, signal_of
 from tracetool.analysis.failures import Failure, Part, may_be_handled
+from tracetool.formats.clues import CHORE
 
 # A line repeats an error if their messages agree this far.
 SAME_START = 20
@@ -50,7 +51,8 @@ def _best_last_line(
     told = {message_of(it.incident)[:SAME_START] for it in own}
     lines = [it for it in lines if message_of(it.incident)[:SAME_START] not in told]
     for line in lines:
-        is_known = line.incident.findings and line.part is not Part.STOP
+        is_chore = CHORE.match(message_of(line.incident))
+        is_known = line.incident.findings and line.part is not Part.STOP and not is_chore
         if is_known or not line.incident.facts.is_tentative:
             return line
     return lines[-1] if lines and any(not signal_of(it.incident) for it in exits) else None

@@ -22,8 +22,29 @@ FATAL = Shape(
     r"|can't open file '»"
     r"|\S+: \S+: «version `»\S+' not found|(?:\S+: )?«Memory access fault by GPU node»"
     r"|(?:\S+ )?«Fortran runtime error: |forrtl: severe »|\S*python[\d.]*: «No module named »"
-    r"|slurmstepd\S*: error: «execve\(\): »",
+    r"|slurmstepd\S*: error: «execve\(\): »"
+    # Open MPI, after a transfer has failed
+    r"|(?:\[\S+\] )?pml_\w+\.c:\d*«\d FATAL»$",
     example="./app: error while loading shared libraries: libx.so.1: cannot open",
+)
+MPICH_ERROR = Shape(
+    Role.REMARK,
+    r"(?:Abort\(\d+\) on node [^:]*: )?"
+    r"(?P<message>«Fatal error in (?:P?MPI|internal)_»\w+: .*?)(?:, error stack:)?$",
+    example="Fatal error in PMPI_Send: Invalid tag, error stack:",
+)
+MPICH_CALL = Shape(
+    Role.DETAIL, r"\w+\(\d+\)[. ]*:(?P<reason>.*)", example="PMPI_Send(159)...: Invalid tag"
+)
+MPI_ERROR = Shape(
+    Role.REMARK,
+    r"(?:\[\S+\] )?«\*\*\* An error occurred in »(?P<call>MPI_\w+)",
+    example="*** An error occurred in MPI_Recv",
+)
+MPI_ERROR_CLASS = Shape(
+    Role.DETAIL,
+    r"(?:\[\S+\] )?\*\*\* (?P<reason>MPI_ERR_\w+: .*|on a NULL communicator)",
+    example="*** MPI_ERR_TRUNCATE: message truncated",
 )
 SETTING = Shape(
     Role.REMARK,
@@ -33,6 +54,9 @@ SETTING = Shape(
     r"(?:=|: )[\"']?(?!0\b)\w",
     example="+ export CUDA_LAUNCH_BLOCKING=1",
 )
+
+# The lines that name the process and the communicator.
+MPI_PLACE_LINES = 2
 
 COMPILER_ERROR = r"(?<!\S)\S+(?::\d+: (?:fatal )?error: |\(\d+\): (?:catastrophic )?error).*"
 EXPLANATION = regex(
@@ -51,8 +75,8 @@ USAGE_ERROR = regex(
     r"|Invalid value for ')"
 )
 COMPLAINT = regex(
-    r"(?i)\b(?:error|fatal|failed|failure|abort|cannot|can't|unable to|not found|no such file"
-    r"|denied"
+    r"(?i)\b(?:error|exception(?=: )|fatal|failed|failure|abort|cannot|can't|unable to"
+    r"|not found|no such file|denied"
     r"|out of memory|no space left|exceeded|timed out|refused)\b|\wError\b"
     r"|\bGPUassert:|\b(?:cuda|hip)Error\w|\b(?:CUDA|HIP)_ERROR_"
 )
@@ -61,6 +85,9 @@ DENIAL = regex(
     r"|out of mem)\w*"
     r"|\b(?:error|failure|failed)s? ?[:=] ?(?:0|none|false)\b(?![.x]\w)"
 )
+SHRUGGED_OFF = regex(r"(?i)[(,;] ?(?:ignored|ignoring|skipping|continuing)\W*$")
+# A script that tidies up what is not there mostly goes on.
+CHORE = regex(r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or directory$")
 PROGRESS = regex(
     r"(?i)\b(?:step|epoch|iter(?:ation)?|batch|loss|acc(?:uracy)?|round|request)s?\b|it/s|s/it|\d%\|"
     r"|HTTP/\d"
@@ -106,7 +133,8 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
 @lru_cache(maxsize=1024)
 def _complains(text: str) -> bool:
     """The name of a passed test may quote an error. The lines above each exit are asked again."""
-    return bool(not PASSED_TEST.match(text) and COMPLAINT.search(DENIAL.sub("", text)))
+    is_harmless = PASSED_TEST.match(text) or SHRUGGED_OFF.search(text)
+    return bool(not is_harmless and COMPLAINT.search(DENIAL.sub("", text)))
 
 
 def read_fatal(lines: Lines) -> Iterator[Event]:
@@ -114,8 +142,30 @@ def read_fatal(lines: Lines) -> Iterator[Event]:
     yield Printout(LAST_WORDS, "exception", Error(message=read_message(lines, text)), aborts=True)
 
 
+def read_mpich_error(lines: Lines) -> Iterator[Event]:
+    """MPICH's default handler, which ends the job. The last of its calls has the reason."""
+    message, reason = lines.take_first()["message"], ""
+    while call := lines.take_next(MPICH_CALL):
+        reason = call["reason"].strip() or reason
+    error = Error(message=f"{message}\n{reason}".strip())
+    yield Printout(LAST_WORDS, "exception", error, aborts=True)
+
+
+def read_mpi_error(lines: Lines) -> Iterator[Event]:
+    """Open MPI's default handler, which ends the job."""
+    message = f"An error occurred in {lines.take_first()['call']}"
+    if stated := lines.take_next(MPI_ERROR_CLASS, MPI_PLACE_LINES):
+        message += f": {stated['reason']}"
+    yield Printout(LAST_WORDS, "exception", Error(message=message), aborts=True)
+
+
 def read_setting(lines: Lines) -> Iterator[Event]:
     yield Setting(lines.match["name"])
 
 
-READERS = {FATAL: read_fatal, SETTING: read_setting}
+READERS = {
+    FATAL: read_fatal,
+    MPICH_ERROR: read_mpich_error,
+    MPI_ERROR: read_mpi_error,
+    SETTING: read_setting,
+}

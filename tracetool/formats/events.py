@@ -117,6 +117,8 @@ class Summary(Event):
 
 class TestStart(Event):
     test: str | None
+    # It is a whole program, which may run tests of its own.
+    holds_tests: bool = False
 
 
 class TestResult(Event):

@@ -1,7 +1,9 @@
 """The tests of GoogleTest, Catch2, ctest and unittest, and their results."""
 
 from collections.abc import Iterator
+from itertools import islice
 
+from tracetool.formats.clues import COMPLAINT
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import (
     Event,
@@ -61,6 +63,19 @@ CTEST_LISTED = Shape(
     r"(?P<number>\d+) - (?P<test>.+) \((?P<state>[\w ]+)\)",
     example="  3 - mesh_refine (SEGFAULT)",
 )
+# ctest's own file, Testing/Temporary/LastTest.log
+CTEST_LOG_START = Shape(
+    Role.LINE, r"\d+/\d*«\d Testing: »(?P<test>.+)", example="3/9 Testing: mesh_refine"
+)
+CTEST_LOG_TIME = Shape(Role.LINE, r"«Test time = » *[\d.]+ sec$", example="Test time =   0.21 sec")
+CTEST_LOG_VERDICT = Shape(
+    Role.DETAIL,
+    r"Test (?:Passed\.|Pass Reason:|(?P<failed>Failed\.|Fail Reason:))$",
+    example="Test Failed.",
+)
+CTEST_LOG_END = Shape(
+    Role.DETAIL, r'"(?P<test>.+)" end time:', example='"mesh_refine" end time: Mar 05 10:30 UTC'
+)
 UNITTEST = Shape(
     Role.LINE,
     r"«FAIL: »(?P<method>\w+) \((?P<scope>[\w.]+)\)(?: [\[(].*)?$",
@@ -96,6 +111,9 @@ SIGNAL = regex(r"\b(SIG[A-Z]+) - ")
 RULE = regex(r"\s*(?:-{20,}|={20,}|\.{20,})$")
 BOX_RULE = "-" * 20
 MAX_EXPLANATION = 40
+OUTPUT_END = "<end of output>"
+NOT_RUN = ("Unable to find executable: ", "Unable to find required file: ")
+MAX_REASON_LINES, NOT_RUN_LINES = 5, 10
 
 
 def read_gtest_start(lines: Lines) -> Iterator[Event]:
@@ -169,6 +187,33 @@ def read_ctest_list(lines: Lines) -> Iterator[Event]:
         yield result
 
 
+def read_ctest_log_start(lines: Lines) -> Iterator[Event]:
+    """The file says of a test that could not be run that it passed."""
+    reasons = [it.text for it in lines.above()[-1:] if it.text.startswith(NOT_RUN)]
+    test = lines.take_first()["test"]
+    yield TestStart(test, holds_tests=True)
+    if reasons:
+        lines.take_next(CTEST_LOG_TIME, NOT_RUN_LINES)
+        lines.take_next(CTEST_LOG_END, MAX_REASON_LINES)
+        yield TestResult(test, "failed", test, message=reasons[0])
+
+
+def read_ctest_log_result(lines: Lines) -> Iterator[Event]:
+    """A failure's message is ctest's reason, or else the test's last line if that complains."""
+    texts = [it.text.strip() for it in lines.above() if it.text and it.text != OUTPUT_END]
+    lines.take_first()
+    if not (verdict := lines.take_next(CTEST_LOG_VERDICT, 1)):
+        return
+    reason = [it.text for it in islice(lines.following(0), 1) if verdict[0].endswith(":")]
+    if end := lines.take_next(CTEST_LOG_END, MAX_REASON_LINES):
+        said = [it for it in texts[-1:] if COMPLAINT.search(it)]
+        test, message = end["test"], next(iter(reason + said), None)
+        if verdict["failed"]:
+            yield TestResult(test, "failed", test, message=message)
+        else:
+            yield TestResult(test, "passed", test)
+
+
 def read_unittest(lines: Lines) -> Iterator[Event]:
     if any(RULE.match(it.text) for it in lines.above()[-1:]):
         method, scope = lines.take_first().group("method", "scope")
@@ -196,6 +241,8 @@ READERS = {
     GTEST_LISTED: read_gtest_listed,
     CTEST: read_ctest,
     CTEST_LIST: read_ctest_list,
+    CTEST_LOG_START: read_ctest_log_start,
+    CTEST_LOG_TIME: read_ctest_log_result,
     RED_TOTAL: read_red_total,
     UNITTEST: read_unittest,
     UNITTEST_ERROR: read_unittest,

@@ -1,7 +1,9 @@
 """How Slurm, PBS, LSF, Kubernetes, Docker and the kernel end a job, and what they report of it."""
 
 from collections.abc import Iterator
+from itertools import takewhile
 
+from tracetool.formats.clues import SETTING
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Exit, Finish, Stop
 from tracetool.formats.exits import exit_of
@@ -42,6 +44,23 @@ STATUS = Shape(
     r"|«Successfully completed\.»$",
     example="State: COMPLETED (exit code 0)",
 )
+LSF_REPORT = Shape(Role.LINE, r"«Sender: LSF System»", example="Sender: LSF System <lsf@n1>")
+LSF_SCRIPT = Shape(Role.DETAIL, r"Your job looked like:$", example="Your job looked like:")
+LSF_RULE = "-" * 60
+
+
+def read_lsf_report(lines: Lines) -> Iterator[Event]:
+    """Its header and the job script that it quotes are not the job's output."""
+    lines.take_first()
+    quoted, rules = [], 0
+    for line in takewhile(lambda it: it.shape is not LSF_REPORT, lines.ahead()):
+        quoted.append(line)
+        rules += line.text == LSF_RULE
+        if rules == 2:
+            break
+    if rules == 2 and any(it.fit(LSF_SCRIPT) for it in quoted):
+        lines.take_all([it for it in quoted if it.shape is not SETTING])
+    yield from ()
 
 
 def read_slurm_cancelled(lines: Lines) -> Iterator[Event]:
@@ -70,4 +89,5 @@ READERS = {
     LIMIT: read_limit,
     NO_MEMORY: read_no_memory,
     STATUS: read_status,
+    LSF_REPORT: read_lsf_report,
 }

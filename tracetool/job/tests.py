@@ -30,7 +30,7 @@ class Tests:
     def add(self, event: TestStart | TestResult | TestsFailed) -> None:
         if isinstance(event, TestStart):
             self.running[event.process] = event.test
-            self.shown = event.test and self.shown
+            self.shown = event.test if event.holds_tests else event.test and self.shown
         elif isinstance(event, TestsFailed):
             self.total, self.shown = event, None
         else:
