@@ -21,6 +21,7 @@ NULL_PAGE = 4096
 # failed: it raised the error. thread: one thread of a dump. related: a rethrow or a wrapper.
 # history: what a checker knows of the memory or lock. forward: where the operation was called.
 Purpose = Literal["failed", "thread", "related", "history", "forward"]
+OutsideWait = Literal["input", "output", "file", "child"]
 
 # The tables of `analysis/roles.toml`, which says what each means.
 ListedRole = Literal[
@@ -65,6 +66,8 @@ class Format(Struct, frozen=True):
 
     name: str
     is_python: bool = False
+    # What its stacks are called, unless they are Python's.
+    language: str = "Native"
     # It looks at a stopped process from outside, so it shows every frame as it stands.
     is_debugger: bool = False
     # Python's frames stand in place of the interpreter's, which a native debugger would show.
@@ -223,7 +226,7 @@ class Activity(Struct, frozen=True):
 class Outside(Struct, frozen=True):
     """What the kernel shows a thread to wait for, and the processes that could end the wait."""
 
-    wait: str
+    wait: OutsideWait
     what: str
     peers: tuple[int, ...] = ()
 

@@ -66,6 +66,14 @@ def test_no_output_takes_the_place_of_an_input(script):
     assert b"job.log" in done.stderr
 
 
+@pytest.mark.parametrize(("pack", "unpack"), [("gzip -c", "zcat"), ("tar cz", "tar xzOf")])
+def test_no_report_takes_the_place_of_a_log_that_was_unpacked_into_the_pipe(pack, unpack):
+    packed = shell(f"{pack} {JOB} | tee packed").stdout
+    done = shell(f'{unpack} packed | "$@" parse --report json:packed')
+    assert (done.returncode, Path("packed").read_bytes()) == (2, packed)
+    assert HEADLINE in done.stdout
+
+
 def test_no_report_takes_the_place_of_another():
     done = call("parse", JOB, "--report", "json:out", "--report", "html:./out")
     assert (done.returncode, os.path.exists("out")) == (2, False)

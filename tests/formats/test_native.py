@@ -225,6 +225,8 @@ def test_nodes_abort_has_the_scripts_stack_too():
         (None, "/opt/app/node_abort.js", 4),
         ("Module._compile", "node:internal/modules/cjs/loader", 1521),
     ]
+    shown = CliRunner().invoke(main, ["parse"], input=fixture("producers/node_abort")).stdout
+    assert "JavaScript stack: 8 frames in shutDown (node_abort.js:2)" in shown
 
 
 def test_a_fortran_error_with_no_trace_is_a_failure():

@@ -11,9 +11,9 @@ from unicodedata import normalize
 
 from tracetool.analysis.culprit import culprit_frame
 from tracetool.analysis.recursion import innermost_recursion
-from tracetool.analysis.roles import base_name
 from tracetool.lazy import regex
 from tracetool.model import Frame, FrameRole, Incident, Stack
+from tracetool.symbols.names import base_name
 
 if TYPE_CHECKING:
     from tracetool.analysis.hang.threads import Thread

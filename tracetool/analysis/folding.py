@@ -8,9 +8,10 @@ from typing import Literal
 from msgspec import Struct
 
 from tracetool.analysis.recursion import call_site, recursion_at
-from tracetool.analysis.roles import base_name, name_of
+from tracetool.analysis.roles import name_of
 from tracetool.analysis.words import counted, is_nearest_export, listed, place
 from tracetool.model import Frame, FrameRole, Stack
+from tracetool.symbols.names import base_name
 
 Mark = Literal["", "culprit", "evidence"]
 MARKS = {"": " ", "culprit": "▶", "evidence": "!"}

@@ -9,10 +9,11 @@ import msgspec
 
 from tracetool.lazy import regex
 from tracetool.model import Frame, FrameRole, ListedRole, Stack
+from tracetool.symbols.names import INLINE_NAMESPACES, base_name
 
 GLIBC_DECORATION = regex(r"^(?:__GI_(?:_(?=_?dl_))?)?(?!_dl_)_*(?:libc_|new_)?|(?:64|_nocancel)$")
 PYTHONS_OWN = regex(r"/(?:lib(?:64)?/python[\d.]+t?|Lib)/(?!(?:site|dist)-packages/|test/)")
-INLINE_NAMESPACE = regex(r"::(?:__1|__ndk1|__cxx11|_V2)(?=::)")
+INLINE_NAMESPACE = regex(f"::(?:{'|'.join(INLINE_NAMESPACES)})(?=::)")
 
 
 class Members(msgspec.Struct, forbid_unknown_fields=True):
@@ -133,10 +134,6 @@ def _plain(name: str) -> str:
 
 def name_of(frame: Frame) -> str | None:
     return frame.name or (frame.resolved.name if frame.resolved else None)
-
-
-def base_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
 
 
 @cache

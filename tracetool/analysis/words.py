@@ -3,8 +3,9 @@
 from collections.abc import Iterable
 from itertools import groupby
 
-from tracetool.analysis.roles import base_name, name_of
+from tracetool.analysis.roles import name_of
 from tracetool.model import Frame, Resolved
+from tracetool.symbols.names import base_name
 
 NAME_WIDTH = 70
 # A frame further than this from the start of an exported function is hardly inside it.

@@ -18,7 +18,7 @@ from tracetool.capture.dump import DumpText, to_bytes
 from tracetool.capture.live import READERS, WATCH_SECONDS, Dumper
 from tracetool.capture.relay import Relay
 from tracetool.capture.signals import ENDING, FORWARDED, handled, interruptible, name_of
-from tracetool.capture.supervisor import Launch, Supervisor
+from tracetool.capture.supervisor import Invocation, Supervisor
 from tracetool.capture.terminal import Modes
 
 TIMED_OUT, CANNOT_RUN, NOT_FOUND = 124, 126, 127
@@ -72,11 +72,11 @@ def run_command(request: Request, result: RunResult, tell: Callable[[str], None]
     relays, outputs = _open_relays()
     errors = relays[0].spool
     crashes = Crashes(errors, result.crashes)
-    launch = Launch(request.command, _environment(request.stacks), outputs, mask)
+    invocation = Invocation(request.command, _environment(request.stacks), outputs, mask)
     if request.timeout or request.idle or request.catch:
         # Each reader has two tools.
-        launch.stand_ins, launch.catches = 2 * READERS, request.catch
-    supervisor = Supervisor(launch, private=[relay.source for relay in relays])
+        invocation.stand_ins, invocation.catches = 2 * READERS, request.catch
+    supervisor = Supervisor(invocation, private=[relay.source for relay in relays])
     for relay in relays:
         relay.start()
 

@@ -16,7 +16,7 @@ from tracetool.capture import CaptureError, procfs
 from tracetool.capture.dump import DumpText, note, one_line
 from tracetool.capture.fault import Fault
 from tracetool.capture.outside import OutsideWaits
-from tracetool.capture.procfs import Process
+from tracetool.capture.procfs import LiveProcess
 from tracetool.capture.reader import Reader, Target
 from tracetool.capture.refusals import GONE, cannot_attach
 from tracetool.capture.symbols import debug_settings, files_by_build_id
@@ -36,7 +36,7 @@ UNNAMED_FRAME = re.compile(r"#\d+ +(0x[0-9a-f]+)(?: in \?\?| *$| +- )|.*, in (0x
 def dump_pids(
     pids: list[int], dump: DumpText, symbols: Sequence[Path] = (), with_children: bool = False
 ) -> None:
-    processes: dict[int, Process] = {}
+    processes: dict[int, LiveProcess] = {}
     for pid in pids:
         # The id of a thread stands for its process.
         group = procfs.status(pid, "Tgid")
@@ -82,7 +82,7 @@ class Dumper:
 
     def dump(
         self,
-        processes: list[Process],
+        processes: list[LiveProcess],
         dump: DumpText,
         may_end: frozenset[int] = frozenset(),
         watch_seconds: float = WATCH_SECONDS,
@@ -110,7 +110,7 @@ class Dumper:
             work.refused[GONE] = [it for it in work.refused[GONE] if it not in may_end]
             dump.problems += _problems(work)
 
-    def dump_crash(self, process: Process, fault: Fault, dump: DumpText) -> list[str]:
+    def dump_crash(self, process: LiveProcess, fault: Fault, dump: DumpText) -> list[str]:
         """Dump a process that was stopped at its fault, and return its last words."""
         target, pid = Target(process, fault=fault), process.pid
         self._read_all(work := self._work([target]))

@@ -59,7 +59,7 @@ class OutsideWaits:
         return {named} if named and named in children else children
 
     @cached_property
-    def _processes(self) -> list[procfs.Process]:
+    def _processes(self) -> list[procfs.LiveProcess]:
         return procfs.processes()
 
     @cached_property

@@ -14,7 +14,7 @@ MAPPED_FILE = re.compile(r"^(\w+)-(\w+) (?:\S+ +){4}(/.*)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
-class Process:
+class LiveProcess:
     pid: int
     name: str
     parent: int
@@ -57,17 +57,17 @@ def mappings(pid: int) -> list[Mapping]:
     return found
 
 
-def processes() -> list[Process]:
+def processes() -> list[LiveProcess]:
     return [found for pid in numbers_in("") if (found := process(pid))]
 
 
-def process(pid: int) -> Process | None:
+def process(pid: int) -> LiveProcess | None:
     # The name is in brackets and may itself hold brackets and spaces.
     head, _, tail = read(f"{pid}/stat").rpartition(") ")
     if not head:
         return None
     fields = tail.split()
-    return Process(
+    return LiveProcess(
         pid=pid,
         name=label(head.partition("(")[2]),
         parent=int(fields[1]),
@@ -82,7 +82,7 @@ def label(name: str) -> str:
     return re.sub(r"[^\w.:-]", "_", name, flags=re.ASCII) or "_"
 
 
-def descendants(root: int, without: int | None = None) -> list[Process]:
+def descendants(root: int, without: int | None = None) -> list[LiveProcess]:
     """Return the living processes under `root`, parents before their children."""
     children = defaultdict(list)
     for found in processes():

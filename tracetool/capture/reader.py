@@ -33,7 +33,7 @@ WITHOUT_STACKS = note("only each thread's system call was read: gdb would show w
 class Target:
     """A process, and what is known of it before its stacks are read."""
 
-    process: procfs.Process
+    process: procfs.LiveProcess
     watched: Watched = field(default_factory=Watched)
     fault: Fault | None = None
     # It was suspended, and not by us.

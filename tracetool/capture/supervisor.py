@@ -37,7 +37,7 @@ LEAVE_SECONDS = 2.0
 
 
 @dataclass
-class Launch:
+class Invocation:
     command: list[str]
     environment: Mapping[bytes, bytes]
     # What to put in place of descriptors 1 and 2.
@@ -54,13 +54,13 @@ Link = Callable[[socket.socket, Callable[[], None]], None]
 class Supervisor:
     """tracetool's end. It forks, so create it with all signals blocked and before any thread."""
 
-    def __init__(self, launch: Launch, private: list[int]) -> None:
+    def __init__(self, invocation: Invocation, private: list[int]) -> None:
         """`private` lists descriptors that must close when tracetool closes them."""
         ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
         links: list[tuple[str, Link]] = [("keeper", _keep)]
-        links += [("stand-in", _stand_in)] * launch.stand_ins
-        links += [("catcher", _catch)] * launch.catches
-        links += [("supervisor", partial(_supervise, launch, ignores_children))]
+        links += [("stand-in", _stand_in)] * invocation.stand_ins
+        links += [("catcher", _catch)] * invocation.catches
+        links += [("supervisor", partial(_supervise, invocation, ignores_children))]
         ours, theirs = zip(*(socket.socketpair() for _ in links), strict=True)
         private = [*private, *(it.fileno() for it in ours)]
         _fork(partial(_run_links, list(zip(links, theirs, strict=True)), private))
@@ -68,8 +68,8 @@ class Supervisor:
             channel.close()
         self._links = [Started(it, _receive(it)) for it in ours]
         self._keeper, self.channel = self._links[0], ours[-1]
-        self._stand_ins, self._lock = self._links[1 : 1 + launch.stand_ins], threading.Lock()
-        self.catcher = self._links[-2] if launch.catches else None
+        self._stand_ins, self._lock = self._links[1 : 1 + invocation.stand_ins], threading.Lock()
+        self.catcher = self._links[-2] if invocation.catches else None
         self.pid = _receive(self.channel)
 
     def forward(self, number: int) -> None:
@@ -102,7 +102,7 @@ class Supervisor:
             _wait_for_end([self.catcher])
         self.catcher = None
 
-    def tree(self) -> list[procfs.Process]:
+    def tree(self) -> list[procfs.LiveProcess]:
         own = {it.pid for it in self._links}
         return [found for found in procfs.descendants(self._keeper.pid) if found.pid not in own]
 
@@ -196,9 +196,9 @@ def _catch(channel: socket.socket, rest: Callable[[], None]) -> None:
 
 
 def _supervise(
-    launch: Launch, ignores_children: bool, channel: socket.socket, _: Callable[[], None]
+    invocation: Invocation, ignores_children: bool, channel: socket.socket, _: Callable[[], None]
 ) -> None:
-    command = _fork(partial(_exec_command, launch, channel, ignores_children))
+    command = _fork(partial(_exec_command, invocation, channel, ignores_children))
     _close_all_but(channel)
     woken, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(waker)
@@ -229,9 +229,9 @@ def _forward(number: int, command: int) -> None:
             (os.killpg if to_group else os.kill)(command, number)
 
 
-def _exec_command(launch: Launch, channel: socket.socket, ignore_children: bool) -> None:
+def _exec_command(invocation: Invocation, channel: socket.socket, ignore_children: bool) -> None:
     channel.send(NUMBER.pack(os.getpid()))
-    for target, source in launch.outputs.items():
+    for target, source in invocation.outputs.items():
         os.dup2(source, target)
     # Undo what Python set up for itself. What tracetool's caller ignored stays ignored.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
@@ -241,17 +241,17 @@ def _exec_command(launch: Launch, channel: socket.socket, ignore_children: bool)
             signal.signal(number, signal.SIG_DFL)
     if ignore_children:
         signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_SETMASK, launch.signal_mask)
-    name, *arguments = launch.command
+    signal.pthread_sigmask(signal.SIG_SETMASK, invocation.signal_mask)
+    name, *arguments = invocation.command
     try:
         try:
-            os.execvpe(name, launch.command, launch.environment)
+            os.execvpe(name, invocation.command, invocation.environment)
         except OSError as error:
             if error.errno != errno.ENOEXEC:
                 raise
             # A script with no #! line, which a shell would run.
             script = shutil.which(name) or name
-            os.execve("/bin/sh", ["sh", script, *arguments], launch.environment)
+            os.execve("/bin/sh", ["sh", script, *arguments], invocation.environment)
     except (OSError, ValueError) as error:
         channel.send(NUMBER.pack(-(getattr(error, "errno", None) or errno.ENOENT)))
 

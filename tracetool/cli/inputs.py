@@ -17,9 +17,9 @@ from tracetool.cli.overwriting import (
     START_BYTES,
     STDIN,
     is_earlier_report,
+    is_source_of,
     refuse_overwriting,
     replaces,
-    start_of,
 )
 from tracetool.logs.files import Log, Unreadable, logs_at, read_available
 
@@ -97,8 +97,9 @@ class Inputs:
         self.progress.clear()
 
     def was_piped_in(self, path: str) -> bool:
-        """Whether a file holds what a pipe did, as after `cat FILE |` or `<(cat FILE)`."""
-        return not is_stream(path) and start_of(path) in self.piped_starts.values()
+        """Whether a file holds what a pipe did, as after `cat FILE |` or `<(zcat FILE)`."""
+        starts = self.piped_starts.values()
+        return not is_stream(path) and any(is_source_of(path, it) for it in starts)
 
     def _read_stdin(self, file: BinaryIO, size: int) -> bytes:
         if not sys.stdin:

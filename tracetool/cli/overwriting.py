@@ -7,6 +7,7 @@ import click
 
 from tracetool.cli.output import is_same_file, is_stream
 from tracetool.lazy import regex
+from tracetool.logs.files import HEAD_BYTES, Log, read_texts
 
 STDIN = 0
 START_BYTES = 65_536
@@ -37,12 +38,23 @@ def refuse_overwriting(option: str, outputs: Iterable[str], files: Iterable[str 
 
 def is_earlier_report(path: str) -> bool:
     """Whether a file is empty, or is by its looks a report of ours and no log."""
-    start = start_of(path).decode(errors="replace")
+    start = _start_of(path).decode(errors="replace")
     is_prose = path.endswith(PROSE_SUFFIXES) and PROSE.search(start)
     return bool(is_prose or DOCUMENT_START.match(start)) or not os.path.getsize(path)
 
 
-def start_of(path: str) -> bytes:
+def is_source_of(path: str, start: bytes) -> bool:
+    """Whether a pipe that began so gave this file, as it is or unpacked."""
+    if _start_of(path) == start:
+        return True
+    try:
+        head = start[:HEAD_BYTES].decode("utf-8-sig", "replace")
+        return any(text.head == head for text in read_texts(Log(path), set()))
+    except OSError:
+        return False
+
+
+def _start_of(path: str) -> bytes:
     """Nothing if the file cannot be read."""
     try:
         with open(path, "rb") as file:

@@ -15,7 +15,7 @@ from tracetool.logs.shapes import Match, Role, Shape
 from tracetool.model import Error, Format, Frame, Owner, Stack
 
 HS_ERR = Format("hs_err")
-JAVA = Format("java", is_debugger=True)
+JAVA = Format("java", language="Java", is_debugger=True)
 
 SIGNAL = Shape(
     Role.LINE,

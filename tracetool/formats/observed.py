@@ -5,7 +5,7 @@ from tracetool.formats.events import Printout
 from tracetool.formats.frames import hex_of, index_of
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Match, Role, Shape
-from tracetool.model import Activity, Error, Mapping, Outside, Owner
+from tracetool.model import Activity, Error, Mapping, Outside, OutsideWait, Owner
 
 PIDS = r"(?P<pids>\d{1,9}(?:, \d{1,9})*)"
 THREAD = r"«tracetool: LWP »(?P<thread>\d{1,9}) "
@@ -51,7 +51,12 @@ STARTED_AS = Shape(
     r"tracetool: note: process \d+ was started with \w+=(?P<rank>\d{1,7})$",
     example="tracetool: note: process 71 was started with RANK=3",
 )
-WAITS = {"read": "input", "write": "output", "lock": "file", "reap": "child"}
+WAITS: dict[str, OutsideWait] = {
+    "read": "input",
+    "write": "output",
+    "lock": "file",
+    "reap": "child",
+}
 # Notes may stand between them.
 GAP = 10
 

@@ -13,7 +13,7 @@ from tracetool.model import Error, Format, Stack
 from tracetool.symbols.demangle import demangle_type
 
 RUNTIME = Format("runtime")
-NODE = Format("node")
+NODE = Format("node", language="JavaScript")
 
 TYPE_AND_MESSAGE = r"(?P<type>[\w:]+(?:<.*?>)?)(?:: (?P<message>.*))?"
 THROWN = Shape(
@@ -238,7 +238,7 @@ def read_fortran_error(lines: Lines) -> Iterator[Event]:
 def read_javascript(lines: Lines) -> Iterator[Event]:
     """When Node aborts, it prints the script's stack below the native one."""
     lines.take_first()
-    stack = Stack(NODE, purpose="related", label="called from JavaScript")
+    stack = Stack(NODE, purpose="related")
     while match := lines.take_next(JAVASCRIPT_FRAME):
         frame = named_frame(match["function"], match["file"], number_of(match["line"]))
         frame.index = int(match["index"])

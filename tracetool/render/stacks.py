@@ -148,7 +148,7 @@ def heading_of(stacks: list[Stack]) -> str:
     if stack.thread:
         lwp = f" (LWP {stack.lwp})" if stack.lwp and str(stack.lwp) != stack.thread else ""
         return f"Thread {stack.thread}{lwp}" + (f' "{stack.label}"' if stack.label else "")
-    language = "Python" if stack.format.is_python else "Native"
+    language = "Python" if stack.format.is_python else stack.format.language
     return f"{language} stack" + (f", {stack.label}" if stack.label else "")
 
 

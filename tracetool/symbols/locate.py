@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tracetool.lazy import regex
+from tracetool.symbols.names import base_name
 
 MAX_ENTRIES = 200_000
 ELF_HEADER_SIZE = 64
@@ -21,10 +22,6 @@ RUNTIME = regex(
     r"|(?:lib)?python[\d.]*[dmt]?(?:\.so[.\d]*)?|pt_\w+"
 )
 NOT_ELF = (".dll", ".exe", ".pyd", ".dylib")
-
-
-def base_name(module: str) -> str:
-    return module.rpartition("/")[2]
 
 
 def is_expected(module: str) -> bool:

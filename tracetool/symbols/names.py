@@ -1,15 +1,16 @@
-"""A function's bare name, and the class that it belongs to."""
+"""A function's bare name and its class, and a file's base name."""
 
 from functools import lru_cache
 
 from tracetool.lazy import regex
-from tracetool.symbols.tokens import Group, Item, is_group, spell, tokenize, without_return_type
+from tracetool.symbols.tokens import Bracket, Item, is_bracket, spell, tokenize, without_return_type
 
 PLAIN = regex(r"[\w:~]+|[-+]\[.*\]|\.omp_outlined\.[\w.]*")
 SUFFIX = regex(
     r"@.*|(?:\.(?:cold|isra|part|constprop|lto_priv|localalias|llvm|clone|__uniq)(?:\.\d+)?)+$"
 )
 LAMBDA = regex(r"(?:::|^)(?:\{lambda|\{\{closure|\{closure|'lambda|\$_\d|operator\(\)$).*")
+INLINE_NAMESPACES = ("__cxx11", "__ndk1", "__1", "_V2")
 QUALIFIERS = ("const", "volatile", "noexcept", "&")
 
 
@@ -24,7 +25,7 @@ def bare_name(function: str) -> str:
     parts: list[str] = []
     after_parameters = False
     for item in without_return_type(tokenize(function)):
-        if isinstance(item, Group):
+        if isinstance(item, Bracket):
             after_parameters = after_parameters or item.opener == "("
             parts.append(_kept(item, leading=not parts, after_scope=parts[-1:] == ["::"]))
         elif item == "::":
@@ -37,19 +38,19 @@ def bare_name(function: str) -> str:
     )
 
 
-def _kept(group: Group, leading: bool, after_scope: bool) -> str:
+def _kept(bracket: Bracket, leading: bool, after_scope: bool) -> str:
     """Groups that are part of the name: a lambda, and Rust's `<T as Trait>` or `<impl T>`."""
-    if group.opener == "{":
-        return spell([Group("{", _without(group.items, "("), True)])
-    if group.opener == "<" and group.items[:1] == ["lambda"] and (leading or after_scope):
+    if bracket.opener == "{":
+        return spell([Bracket("{", _without(bracket.items, "("), True)])
+    if bracket.opener == "<" and bracket.items[:1] == ["lambda"] and (leading or after_scope):
         return "{lambda}"
-    if group.opener == "<" and (leading or (after_scope and group.items[:1] == ["impl"])):
-        return spell([Group("<", _without(group.items, "<"), True)])
+    if bracket.opener == "<" and (leading or (after_scope and bracket.items[:1] == ["impl"])):
+        return spell([Bracket("<", _without(bracket.items, "<"), True)])
     return ""
 
 
 def _without(items: list[Item], opener: str) -> list[Item]:
-    return [item for item in items if not is_group(item, opener)]
+    return [item for item in items if not is_bracket(item, opener)]
 
 
 @lru_cache(maxsize=4096)
@@ -68,7 +69,11 @@ def is_lambda(name: str) -> bool:
 def first_template_argument(function: str) -> str | None:
     """`T` in `std::shared_ptr<T>::~shared_ptr()`."""
     for item in without_return_type(tokenize(function)):
-        if isinstance(item, Group) and item.opener == "<":
+        if isinstance(item, Bracket) and item.opener == "<":
             end = item.items.index(",") if "," in item.items else len(item.items)
             return spell(item.items[:end]).strip() or None
     return None
+
+
+def base_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]

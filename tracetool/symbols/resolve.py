@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tracetool.model import Frame, Mapping, Resolved, Stack
-from tracetool.symbols.locate import Locator, base_name, is_expected
+from tracetool.symbols.locate import Locator, is_expected
 from tracetool.symbols.logged import LoggedFrame, Place, can_be_placed, logged_frames
+from tracetool.symbols.names import base_name
 
 if TYPE_CHECKING:
     from tracetool.symbols.binary import Binary

@@ -2,10 +2,10 @@
 
 from functools import lru_cache
 
-from tracetool.symbols.tokens import Group, Item, is_group, spell, tokenize, without_return_type
+from tracetool.symbols.names import INLINE_NAMESPACES
+from tracetool.symbols.tokens import Bracket, Item, is_bracket, spell, tokenize, without_return_type
 
 LIBRARIES = ("std", "c10")
-INLINE_NAMESPACES = ("__cxx11", "__ndk1", "__1", "_V2")
 CHARACTER_ALIASES = {
     "basic_string": "string",
     "basic_string_view": "string_view",
@@ -71,7 +71,7 @@ def _simplified(items: list[Item]) -> list[Item]:
         elif item.opener == "<" and result and isinstance(template := result[-1], str):
             result[-1:] = _template(template, item, template in DEFAULTS and _is_standard(result))
         else:
-            result.append(Group(item.opener, _simplified(item.items), item.closed))
+            result.append(Bracket(item.opener, _simplified(item.items), item.closed))
     return result
 
 
@@ -83,14 +83,14 @@ def _is_standard(items: list[Item]) -> bool:
     return start == len(items) - 1 or items[start] in LIBRARIES
 
 
-def _template(name: str, group: Group, is_standard: bool) -> list[Item]:
-    arguments = _arguments(_simplified(group.items))
+def _template(name: str, bracket: Bracket, is_standard: bool) -> list[Item]:
+    arguments = _arguments(_simplified(bracket.items))
     while is_standard and len(arguments) > 1 and _is_default(name, arguments):
         arguments.pop()
     if is_standard and name in CHARACTER_ALIASES and arguments == [["char"]]:
         return [CHARACTER_ALIASES[name]]
     items = [item for argument in arguments for item in (",", " ", *argument)][2:]
-    return [name, Group("<", items, group.closed)]
+    return [name, Bracket("<", items, bracket.closed)]
 
 
 def _is_default(template: str, arguments: list[list[Item]]) -> bool:
@@ -115,11 +115,11 @@ def _elided(items: list[Item], templates: int, parameters: int) -> list[Item]:
     """Keep that many levels inside `<>` and inside `()`."""
     result: list[Item] = []
     for item in items:
-        if isinstance(item, Group) and item.items and item.opener != "[":
+        if isinstance(item, Bracket) and item.items and item.opener != "[":
             levels = {"<": templates, "(": parameters}.get(item.opener, 1)
             deeper = levels - 1
             inside = _elided(item.items, deeper, min(deeper, parameters)) if levels > 0 else ["…"]
-            item = Group(item.opener, list(inside), True)
+            item = Bracket(item.opener, list(inside), True)
         result.append(item)
     return result
 
@@ -128,9 +128,9 @@ def _unqualified(items: list[Item], inside: bool = False) -> list[Item]:
     """Drop the namespaces of template arguments."""
     result: list[Item] = []
     for item in items:
-        if isinstance(item, Group):
-            result.append(Group(item.opener, _unqualified(item.items, True), item.closed))
-        elif inside and item == "::" and result and not is_group(result[-1], "<"):
+        if isinstance(item, Bracket):
+            result.append(Bracket(item.opener, _unqualified(item.items, True), item.closed))
+        elif inside and item == "::" and result and not is_bracket(result[-1], "<"):
             if isinstance(result[-1], str):
                 result.pop()
             else:

@@ -20,32 +20,32 @@ TOKEN = regex(
 )
 
 
-class Group(Struct):
+class Bracket(Struct):
     """A bracket and what it holds. It is not `closed` in a name that was cut short."""
 
     opener: str
-    items: list["str | Group"]
+    items: list["str | Bracket"]
     closed: bool = False
 
 
-Item = str | Group
+Item = str | Bracket
 
 
 def tokenize(symbol: str) -> list[Item]:
     """Words, punctuation and nested groups. What lies deeper than MAX_NESTING is dropped."""
-    root = Group("", [])
+    root = Bracket("", [])
     open_groups = [root]
     for token in TOKEN.findall(symbol):
         top = open_groups[-1]
         if token in CLOSERS:
             if len(open_groups) > MAX_NESTING:
                 break
-            group = Group(token, [])
-            top.items.append(group)
-            open_groups.append(group)
+            bracket = Bracket(token, [])
+            top.items.append(bracket)
+            open_groups.append(bracket)
         elif token == CLOSERS.get(top.opener):
             open_groups.pop().closed = True
-        elif token == ")" and any(group.opener == "(" for group in open_groups):
+        elif token == ")" and any(bracket.opener == "(" for bracket in open_groups):
             # The `<` in between was a comparison, as in `(N < 3)`.
             while open_groups[-1].opener != "(":
                 open_groups.pop()
@@ -60,7 +60,7 @@ def is_too_deep(symbol: str) -> bool:
     if sum(map(symbol.count, CLOSERS)) <= MAX_NESTING:
         return False
     items, depth = tokenize(symbol), 0
-    while items and isinstance(last := items[-1], Group) and not last.closed:
+    while items and isinstance(last := items[-1], Bracket) and not last.closed:
         items, depth = last.items, depth + 1
     return depth >= MAX_NESTING
 
@@ -74,8 +74,8 @@ def spell(items: list[Item]) -> str:
     )
 
 
-def is_group(item: Item | None, opener: str) -> bool:
-    return isinstance(item, Group) and item.opener == opener
+def is_bracket(item: Item | None, opener: str) -> bool:
+    return isinstance(item, Bracket) and item.opener == opener
 
 
 def without_return_type(items: list[Item]) -> list[Item]:
@@ -83,7 +83,7 @@ def without_return_type(items: list[Item]) -> list[Item]:
     start = 0
     previous: Item | None = None
     for position, item in enumerate(items):
-        if isinstance(item, Group):
+        if isinstance(item, Bracket):
             parameters = item.opener == "(" and position > start and previous != "decltype"
             if parameters and not _continues_as_type(items, position):
                 break

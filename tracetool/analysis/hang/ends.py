@@ -8,8 +8,8 @@ from tracetool.analysis.hang.holders import GUESSED, Hold
 from tracetool.analysis.hang.threads import LOCKS, RESULTS, SIGNALS, Thread
 from tracetool.analysis.hang.waits import Waits
 from tracetool.analysis.hang.wrappers import words_of
-from tracetool.analysis.roles import base_name
 from tracetool.analysis.words import called
+from tracetool.symbols.names import base_name
 
 # In a function named by one of these, a thread waits for work.
 RESTING_WORDS = frozenset(

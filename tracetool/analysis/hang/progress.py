@@ -1,9 +1,7 @@
 """Makes one thread of its several stacks and samples, and tells whether it has moved."""
 
-from typing import cast
-
 from tracetool.analysis.hang.states import read_thread
-from tracetool.analysis.hang.threads import LOCKS, State, Thread
+from tracetool.analysis.hang.threads import LOCKS, Thread
 from tracetool.analysis.recursion import identity
 from tracetool.model import Activity, Facts, Incident, Stack
 
@@ -47,7 +45,7 @@ def _without_repeats(stacks: list[tuple[int, Stack]]) -> list[tuple[int, Stack]]
 def _add_observations(thread: Thread, facts: Facts) -> None:
     thread.outside = facts.outside.get(thread.stack.lwp or 0)
     if thread.outside and thread.state != "idle":
-        thread.state = cast(State, thread.outside.wait)
+        thread.state = thread.outside.wait
     if not facts.watched:
         return
     activity = thread.activity = facts.activity.get(thread.stack.lwp or 0, Activity())

@@ -5,12 +5,12 @@ from msgspec.structs import replace
 from tracetool.analysis.causes.values import device_tools
 from tracetool.analysis.culprit import culprit_frame, users_frame
 from tracetool.analysis.errors import find_role, message_of
-from tracetool.analysis.roles import base_name
 from tracetool.analysis.rule import Rule, rule
 from tracetool.analysis.words import called, clip, counted, place
 from tracetool.lazy import regex
 from tracetool.model import Finding, Incident
 from tracetool.report import Position
+from tracetool.symbols.names import base_name
 
 RULES: list[Rule[Incident]] = []
 
