@@ -13,6 +13,7 @@ from dumps import (
     crossing,
     doing,
     dump,
+    inner_incident,
     libc,
     locking,
     main,
@@ -24,7 +25,9 @@ from dumps import (
     watched,
     worker,
 )
-from reading import incident_of, report_of, rules
+from reading import fixture, incident_of, report_of, rules
+
+from tracetool.analysis.hang.progress import read_threads
 
 SAVING = worker(locking(A + 8), "save", "work")
 ALONE = main(locking(A), "save")
@@ -130,3 +133,19 @@ def test_a_thread_that_only_computes_in_another_place_may_be_in_an_endless_loop(
 def test_a_later_stack_that_is_cut_short_does_not_replace_a_whole_one():
     text = switched_to(1, main(READ, "fetch")) + switched_to(1, [READ, libc("fread")])
     assert doing(text) == "waiting for input in fetch"
+
+
+def test_a_native_stack_stands_for_its_thread_and_pythons_adds_no_other():
+    text = "*** SIGTERM (@0x3e8) received by PID 71 (TID 0x7f0000001000); stack trace: ***\n"
+    for name in ("FailureSignalHandler()", "__restore_rt", "read", "fetch()", "main"):
+        text += f"    @     0x55f85b3cc1e1 {name}\n"
+    text += 'Thread 0x00007f0000001000 (most recent call first):\n  File "a.py", line 3 in load\n'
+    incident = inner_incident(text)
+    assert len(incident.stacks) == 2
+    assert [it.where for it in incident.dump.threads] == ["fetch"]
+
+
+def test_the_scripts_stack_below_a_native_one_is_no_thread():
+    incident = inner_incident(fixture("producers/node_abort"))
+    assert len(incident.stacks) == 2
+    assert [it.position for it in read_threads(incident)] == [0]

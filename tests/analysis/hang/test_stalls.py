@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from dumps import dump, locking
+from dumps import dump, inner_incident, locking
 from reading import LOGS, ROOT, culprit, fixture, incident_of, primary, report_of, rules, run
 
 import tracetool
@@ -82,6 +82,16 @@ def test_a_source_of_another_version_is_not_believed(tmp_path, monkeypatch):
     (tmp_path / "stalls.py").write_text("\n" * 9 + (SOURCES / "stalls.py").read_text())
     monkeypatch.chdir(tmp_path)
     assert rules(stall("py_self_lock")) == []
+
+
+@pytest.mark.parametrize(("folder", "wait"), [("app", "sleep"), ("site-packages", "running")])
+def test_only_the_programs_own_statements_are_read(folder, wait, tmp_path, monkeypatch):
+    (tmp_path / folder).mkdir()
+    (tmp_path / folder / "util.py").write_text("def pause():\n    time.sleep(9)\n")
+    monkeypatch.chdir(tmp_path)
+    text = "Thread 0x00007f0000001000 (most recent call first):\n"
+    text += f'  File "/opt/{folder}/util.py", line 2 in pause\n'
+    assert inner_incident(text).dump.threads[0].state == wait
 
 
 def test_a_hang_names_the_error_of_the_thread_that_it_waits_for():
