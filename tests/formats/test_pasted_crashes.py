@@ -33,6 +33,48 @@ def test_ggmls_assertion_and_the_stack_of_its_own_debugger_are_one_failure(line,
     assert (incident.kind, culprit(incident).name) == ("exception", "load")
 
 
+def test_ggmls_abort_is_read_but_not_a_compilers_fatal_error():
+    incident = incident_of(f"/src/shop.cc:8: fatal error\n{SELF_ATTACHED}{CALLERS}")
+    assert (incident.error.message, incident.error.line) == ("fatal error", 8)
+    assert culprit(incident).name == "load"
+    assert report_of("shop.cc:8: fatal error: shop.h: No such file\nstep 2\n").incidents == []
+
+
+@pytest.mark.parametrize(
+    "abort", ["gpu.cu:75: CUDA error", 'GGML_ASSERT: gpu.cu:60: !"CUDA error"']
+)
+def test_ggmls_failed_call_gives_the_devices_error_and_the_calls_site(abort):
+    log = (
+        "CUDA error: out of memory\n  current device: 0, in function load at /src/shop.cc:8\n"
+        f"  cudaMalloc(&shelf, size)\n{abort}\n[New LWP 100]\n{SELF_ATTACHED}{CALLERS}"
+    )
+    (incident,) = report_of(log).incidents
+    assert (incident.error.message, incident.error.line) == ("CUDA error: out of memory", 8)
+    assert (culprit(incident).name, rules(incident)) == ("load", [("out-of-memory", "certain")])
+
+
+def test_a_terminate_handlers_stack_belongs_to_the_message_below_it():
+    terminating = "#2  0x00007f0000200300 in std::terminate() () from /lib/libstdc++.so.6\n"
+    message = "terminate called after throwing an instance of 'std::range_error'\n  what():  far\n"
+    (incident,) = report_of(SELF_ATTACHED + terminating + CALLERS + message).incidents
+    assert (incident.error.message, culprit(incident).name) == ("far", "load")
+    assert len(report_of(SELF_ATTACHED + CALLERS + message).incidents) == 2
+
+
+@pytest.mark.parametrize("printer", ["# 0  base::StackTrace::StackTrace(int)", "#0 backtrace()"])
+def test_a_frame_that_reads_like_a_heading_is_a_frame(printer):
+    report = report_of(f"Stack trace:\n{printer}\n#1 shop::load(int)\n#2 main\n")
+    (incident,) = report.incidents
+    assert (len(incident.stacks[0].frames), report.notes) == (3, [])
+    assert culprit(incident).name == "shop::load"
+
+
+def test_googletest_quotes_an_exception_of_several_lines():
+    quote = 'C++ exception with description "no shelf\nReason: sold" thrown in the test body.'
+    error = incident_of(f"unknown file: Failure\n{quote}\n").error
+    assert (error.type, error.message) == ("C++ exception", "no shelf\nReason: sold")
+
+
 def test_a_terminate_handler_that_waits_for_its_debugger_is_no_hang():
     thrown = "#2  0x00007f0000200300 in __cxa_throw () from /lib/libstdc++.so.6\n"
     incident = incident_of(SELF_ATTACHED + thrown + CALLERS)

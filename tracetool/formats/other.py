@@ -38,7 +38,8 @@ FRAME = Shape(
 )
 HEADING = Shape(
     Role.REMARK,
-    rf"(?=.{{0,200}}$)(?:(?:.*?\W)?{HEADING_TEXT}\b[^:]{{0,60}}:?[\s=*#-]*|goroutine \d+ \[.*\]:)$",
+    rf"(?=.{{0,200}}$)(?:(?:.*?\W)?(?<!::){HEADING_TEXT}\b[^:]{{0,60}}:?[\s=*#-]*"
+    r"|goroutine \d+ \[.*\]:)$",
     example="Backtrace for this error:",
     cues="acktrace|ACKTRACE|tack ?[Tt]race|TACK TRACE|all [Tt]race|all ?[Ss]tack|goroutine ",
 )
@@ -117,7 +118,8 @@ def read_below_heading(lines: Lines) -> Iterator[Event]:
     if any(line.shape is HEADING for line in below) or (run and run[0][0].is_frame):
         return
     if len(_frames(run)) > 1:
-        lines.take_all([heading])
+        # The printer's own frame, such as `#0 backtrace()`, reads as a heading too.
+        lines.take_all([] if run[0][0] is heading else [heading])
         yield _trace(lines, run)
     elif len(unread := _trace_like(lines)) >= MIN_TRACE_LIKE:
         place = f"lines {heading.number}-{unread[-1].number}"

@@ -104,7 +104,7 @@ RED_COUNT = regex(
     r"\b(\d{1,9}) (?:tests )?failed(?! as)|(?<!expected )(?:failures|errors)=(\d{1,9})"
 )
 THROWN = regex(
-    r'C\+\+ exception with description "(?P<gtest>.*)" thrown in'
+    r'C\+\+ exception with description "(?P<gtest>(?s:.*?))(?:" thrown in|\Z)'
     r"|(?:.*\n)*?due to unexpected exception with messages?:\n(?P<catch>(?s:.*))"
 )
 SIGNAL = regex(r"\b(SIG[A-Z]+) - ")

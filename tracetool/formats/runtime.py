@@ -113,17 +113,6 @@ STANDARD_ASSERTION = Shape(
     r"(?P<file>\S+?):(?P<line>\d{1,9}): (?P<message>«assertion ».{0,500} failed: .*)",
     example="vector:1393: assertion __n < size() failed: vector[] index out of bounds",
 )
-# The macro of ggml, which llama.cpp and its kin are built on, in its two layouts.
-GGML_ASSERTION = Shape(
-    Role.LINE,
-    r"(?P<file>\S+?):(?P<line>\d{1,9}): (?P<message>«GGML_ASSERT\(».*\) failed)$",
-    example="ggml.c:12: GGML_ASSERT(n > 0) failed",
-)
-OLD_GGML_ASSERTION = Shape(
-    Role.LINE,
-    r"(?P<message>«GGML_ASSERT: »(?P<file>\S+?):(?P<line>\d{1,9}): .+)",
-    example="GGML_ASSERT: ggml.c:12: n > 0",
-)
 GLIB_FATAL = Shape(
     Role.LINE,
     r"(?:\*\* )?(?:\(\S+:\d+\): )?(?:\S+-)?«ERROR \*\*: »(?:[\d:.]+: )?(?P<message>.*)",
@@ -218,12 +207,16 @@ def read_assertion(lines: Lines) -> Iterator[Event]:
     shape, parts = lines.line.shape, lines.take_first().groupdict()
     if shape is GLIB_ASSERTION:
         lines.take_next(shape)  # Under its test harness, GLib prints the line again.
-    # A program may start gdb on itself, which lists any number of threads above the stack.
-    while lines.take_next(THREAD_EVENT):
-        pass
+    take_thread_events(lines)
     error = Error(message=parts["message"], function=parts.get("function"), file=parts.get("file"))
     error.line = number_of(parts.get("line"))
     yield Printout(RUNTIME, "exception", error, aborts=True)
+
+
+def take_thread_events(lines: Lines) -> None:
+    """A program may start gdb on itself, which lists any number of threads above the stack."""
+    while lines.take_next(THREAD_EVENT):
+        pass
 
 
 def read_fortran_error(lines: Lines) -> Iterator[Event]:
@@ -262,8 +255,6 @@ READERS = {
     GLIB_ASSERTION: read_assertion,
     QT_ASSERTION: read_assertion,
     STANDARD_ASSERTION: read_assertion,
-    GGML_ASSERTION: read_assertion,
-    OLD_GGML_ASSERTION: read_assertion,
     GLIB_FATAL: read_assertion,
     FATAL: read_assertion,
     FORTRAN_ERROR: read_fortran_error,

@@ -9,6 +9,7 @@ from tracetool.job.merging import Merged, say_the_same
 # The largest gap between two printouts of one failure, between an abort's last words and the
 # shell's bare `Aborted`, between a message and a printout inside it, and below an announcement.
 NEAR, NEAR_ABORT, NEAR_NESTED, NEAR_ANNOUNCED = 60, 30, 10, 4
+TERMINATE = ("std::terminate", "std::__terminate", "__cxxabiv1::__terminate")
 
 
 def goes_on(printout: Printout, failure: Merged, gap: int) -> bool:
@@ -39,6 +40,8 @@ def belongs(printout: Printout, failure: Merged, gap: int) -> bool:
     if whole.test and whole.facts.timed_out and printout.facts.timed_out:
         return not printout.error  # A test's other threads, dumped when its time was up.
     if repeats(printout, failure):
+        return True
+    if link is Link.UNCAUGHT and gap <= NEAR_ANNOUNCED and _is_terminating(whole):
         return True
     pids = {printout.facts.pid, whole.facts.pid} - {None}
     is_near = gap <= NEAR or printout.facts.is_exit_report
@@ -89,6 +92,12 @@ def _is_its_signal(signal: str, printout: Printout, failure: Merged, gap: int) -
     is_copy = is_by_handler and _functions(printout) == _functions(whole)
     is_new_layout = printout.format not in failure.formats
     return is_new_layout or (not whole.facts.pid and (is_copy or not whole.stacks))
+
+
+def _is_terminating(printout: Printout) -> bool:
+    """A terminate handler may print its stack, and leave the message to the runtime's own."""
+    functions = (it for stack in _functions(printout) for it in stack if it)
+    return not printout.error and any(it.startswith(TERMINATE) for it in functions)
 
 
 def _functions(printout: Printout) -> list[list[str | None]]:
