@@ -68,6 +68,8 @@ def cuda_oom(asked, free, allocated, unused):
     [
         ((2, 1, 78, 0.5), "batch size", "expandable_segments"),
         ((2, 1, 60, 18), "expandable_segments", "other process"),
+        ((8, 3, 70, 6), "expandable_segments", "other process"),
+        ((9, 1, 72, 6), "batch size", "expandable_segments"),
         ((2, 1, 10, 0.5), "other process", "batch size"),
         ((900, 70, 9, 0.5), "wrong shape", "batch size"),
     ],

@@ -2,6 +2,7 @@
 
 from tracetool.analysis.machinery import is_under_crash_handler, roles_of
 from tracetool.analysis.roles import name_of
+from tracetool.lazy import regex
 from tracetool.model import Frame, FrameRole, Incident, Stack
 from tracetool.report import Position
 
@@ -9,6 +10,7 @@ from tracetool.report import Position
 SIGN_FRAMES = 20
 FRAMEWORKS = ("at::", "torch::", "c10::", "c10d::", "paddle::", "phi::", "gloo::")
 INSTALLED = ("-packages/", "/usr/lib", "/lib/x86_64-", "/lib/aarch64-", "/lib64/")
+ENTRY_POINT = regex(r".*/bin/[^/.]+$")
 NOT_USERS: set[FrameRole] = {"system", "library", "dispatch", "framework", "plumbing", "binding"}
 
 
@@ -77,9 +79,15 @@ def _is_users(frame: Frame) -> bool:
     name = name_of(frame)
     is_header = (frame.file or "").startswith("/usr/include/")
     is_installed = is_header or any(it in (frame.module or "") for it in INSTALLED)
+    is_installed |= _is_entry_point(frame)
     is_framework = not name or name.startswith(FRAMEWORKS) or (frame.file or "").startswith("<")
     is_notebook = (frame.file or "").startswith("<ipython")
     return (is_notebook or not (is_installed or is_framework)) and frame.roles.isdisjoint(NOT_USERS)
+
+
+def _is_entry_point(frame: Frame) -> bool:
+    """pip writes such a script for each command of a package."""
+    return (frame.code or "").startswith("sys.exit(") and bool(ENTRY_POINT.match(frame.file or ""))
 
 
 def find_caller(incident: Incident) -> Position | None:

@@ -14,7 +14,10 @@ NEARBY = 12
 MIN_VOTES = 4
 
 VARYING = regex(rf"(\b[0-9a-f]*\d[0-9a-f]*\b|\d+)|( +)|(\b(?:{LEVEL})\b)|.")
-MESSAGE = regex(r"(?:Error|Exception|Warning)[:(]|what\(\)| = |^[^\"]*=\"[^\"]*$|^\s*traceback :")
+# A message or a progress bar may stand before a heading too.
+NO_PREFIX = regex(
+    r"(?:Error|Exception|Warning)[:(]|what\(\)| = |^[^\"]*=\"[^\"]*$|^\s*traceback :|it/s|s/it"
+)
 TIME = regex(rf"(?:{DATE}[T _])?{CLOCK}")
 NO_LABEL = regex(rf"{DATE}T?|{CLOCK}Z?|(?<![\w.])\d+\.\d+s?\b(?!\.)|\b(?:{LEVEL})\b|\S+\.\w+:\d+")
 RANK = regex(r"(?i)\brank[ _=:-]?(\d{1,7})|^\s*\[(\d{1,7})\]\s*$")
@@ -41,7 +44,7 @@ class RepeatedPrefixes:
                 break
             text = lines[position].text
             lead = text[:column].rstrip()
-            if MESSAGE.search(lead) or self._is_explained(text, len(lead)):
+            if NO_PREFIX.search(lead) or self._is_explained(text, len(lead)):
                 continue
             pattern = VARYING.sub(_generalized, lead)
             if (pattern, position // NEARBY) in tried:

@@ -4,7 +4,7 @@ from tracetool.analysis.errors import message_of
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.words import clip
 from tracetool.lazy import regex
-from tracetool.model import Incident
+from tracetool.model import Error, Incident
 
 # PyTorch adds these to every CUDA error; the findings say what they mean for this one.
 BOILERPLATE = (
@@ -111,13 +111,18 @@ def context(incident: Incident) -> list[str]:
     if chain := incident.chain:
         is_first = chain[0] is incident.error
         lead, other = ("It led to", chain[-1]) if is_first else ("While handling", chain[0])
-        message = (other.message or "").partition("\n")[0]
-        lines.append(f"{lead} {clip(': '.join(filter(None, (other.type, message))), CHAIN_WIDTH)}")
+        # A pool raises its worker's error again.
+        if _in_one_line(chain[0]) != _in_one_line(chain[-1]):
+            lines.append(f"{lead} {clip(_in_one_line(other), CHAIN_WIDTH)}")
     said = " ".join([message_of(incident), *(it.summary for it in incident.findings)])
     lines += [f"Just before: {it}" for it in facts.clues if it[-CLUE_END:] not in said][:MAX_CLUES]
     if facts.last_lines and not incident.stacks:
         lines += ["Its last lines:", *(f"  {it}" for it in facts.last_lines)]
     return lines
+
+
+def _in_one_line(error: Error) -> str:
+    return ": ".join(filter(None, (error.type, (error.message or "").partition("\n")[0])))
 
 
 def ways_to_a_trace(incident: Incident) -> list[tuple[str, str]]:

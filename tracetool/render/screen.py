@@ -57,7 +57,11 @@ class Screen:
         wrapper = textwrap.TextWrapper(
             width, indent, indent, break_on_hyphens=False, max_lines=most, placeholder=" ..."
         )
-        self.lines += [[(line, style)] for line in wrapper.wrap(text)]
+        lines = wrapper.wrap(text)
+        if [it.strip() for it in lines] == ["..."] != [text.strip()]:
+            # textwrap has dropped a word that fills the line, such as a long path.
+            lines = [indent + text[: width - len(indent) - len("...")] + "..."]
+        self.lines += [[(line, style)] for line in lines]
 
     def sides(self, left: Piece, right: Piece) -> None:
         """One text at each margin, or one below the other where they do not fit."""

@@ -32,7 +32,7 @@ def add_figures(finding: Finding, incident: Incident) -> None:
     figures = ", ".join(f"{_readable(size)} {label}" for label, size in sizes.items())
     finding.add_sentence(f"({figures})" if figures else "")
     wanted, total = sizes.get("wanted", 0), sizes.get("in total", 0)
-    allocated = sizes.get("allocated", 0)
+    allocated, free = sizes.get("allocated", 0), sizes.get("free", 0)
     unused = sizes.get("reserved but unused", max(sizes.get("reserved", 0) - allocated, 0))
     others = total - sizes.get("free", total) - allocated - unused if "allocated" in sizes else 0
     if wanted >= ABSURD_BYTES or "more than 1EB" in message or 0 < total < wanted:
@@ -46,9 +46,9 @@ def add_figures(finding: Finding, incident: Incident) -> None:
             f"{device_tools(incident)[0]} which other process holds it: an old run, another job, "
             "or other ranks on the same device."
         )
-    elif wanted and unused > max(wanted, total * FRAGMENTED_SHARE) and "CUDA" in message:
+    elif 0 < wanted < unused + free and unused > total * FRAGMENTED_SHARE and "CUDA" in message:
         finding.advice = (
-            "Enough is reserved, but in pieces. Set "
+            "Enough is unused, but in pieces. Set "
             "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True. " + finding.advice
         )
 

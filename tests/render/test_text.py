@@ -1,0 +1,40 @@
+"""What the terminal's report says, and leaves out."""
+
+from reading import invoke
+
+HEADING = "Traceback (most recent call last):\n"
+FAILED = HEADING + '  File "/opt/app/load.py", line 3, in load\n    read()\nKeyError: 7\n'
+
+
+def shown(log):
+    return invoke("parse", text=log).stdout
+
+
+def test_an_error_that_is_only_raised_again_has_led_to_nothing():
+    link = "\nThe above exception was the direct cause of the following exception:\n\n"
+    first = FAILED.replace("KeyError", "ValueError")
+    assert "It led to" not in shown(first + link + first)
+    assert "It led to KeyError: 7" in shown(first + link + FAILED)
+
+
+def test_a_last_line_that_is_one_long_word_keeps_its_start():
+    text = shown(f"/opt/app/{'deep/' * 40}load.py\n./job.sh: line 3:  71 Killed  python load.py\n")
+    (line,) = (it for it in text.splitlines() if "deep" in it)
+    assert line.startswith("  /opt/app/deep/") and line.endswith("...") and len(line) == 100
+
+
+def test_a_packages_own_command_is_not_the_users_code():
+    def called_from(script):
+        frame = f'  File "{script}", line 8, in <module>\n    sys.exit(main())\n'
+        return shown(
+            FAILED.replace("/opt/app/", "/env/site-packages/").replace("\n", "\n" + frame, 1)
+        )
+
+    assert "called from" not in called_from("/env/bin/fit")
+    assert "called from <module> at fit.py:8" in called_from("/opt/app/fit.py")
+
+
+def test_a_progress_bars_estimate_is_not_the_time_of_the_failure():
+    bars = "".join(f"  2%|  | {n}/900 [36:0{n}<14:45:22,  2.71s/it]\n" for n in range(6))
+    text = shown(f"{bars[:-1]}{FAILED}./job.sh: line 3:  71 Terminated  python load.py\n")
+    assert "KeyError: 7" in text and "14:45:22" not in text
