@@ -209,3 +209,27 @@ def test_tracebacks_that_a_hook_printed_without_heading_or_type_stay_apart():
     assert [(it.error.type, len(it.stacks[0].frames)) for it in incidents] == [
         ("ValueError", 2)
     ] * 2
+
+
+def test_ranks_that_print_in_step_give_each_frame_once():
+    outer = '  File "fit.py", line 9, in <module>\n'
+    inner = '  File "fit.py", line 4, in load\n'
+    log = "Traceback (most recent call last):\n" * 2 + outer * 2 + "    load()\n" + inner
+    log += "    load()\n" + inner + "    rows[7]\n" * 2 + "KeyError: 7\n" * 2
+    assert places(primary(report_of(log)).stacks[0]) == [("load", 4), ("<module>", 9)]
+    assert "4   rows[7]" in invoke("parse", text=log).stdout
+
+
+def test_a_recursion_keeps_its_frames():
+    frame = '  File "fit.py", line 4, in walk\n    walk()\n'
+    log = f"Traceback (most recent call last):\n{frame * 3}KeyError: 7\n"
+    assert places(primary(report_of(log)).stacks[0]) == [("walk", 4)] * 3
+
+
+@pytest.mark.parametrize(("level", "kind"), [("ERROR", "exception"), ("INFO", "snapshot")])
+def test_each_logged_entry_of_bare_frames_is_a_stack_of_its_own(level, kind):
+    entry = f'2026-03-05 10:30:16,238 - app - {level} -   File "fit.py", line 9, in serve\n'
+    entry += '    load()\n  File "fit.py", line 4, in load\n    rows[7]\n'
+    incidents = report_of(entry * 2).incidents
+    assert {it.kind for it in incidents} == {kind}
+    assert {len(stack.frames) for it in incidents for stack in it.stacks} == {2}

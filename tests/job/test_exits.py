@@ -302,3 +302,15 @@ def test_mpis_error_on_a_lost_rank_follows_that_ranks_death():
     report = report_of(log)
     assert effects(report) == [(None, "consequence"), ("rank5", "fatal")]
     assert report.incidents[0].error.message.endswith("Other MPI error\nsocket closed")
+
+
+def test_dockers_old_builder_reports_a_failed_step():
+    report = report_of("The command '/bin/sh -c make' returned a non-zero code: 2\n")
+    assert report.outcome == "failed" and "status 2" in primary(report).error.message
+
+
+def test_a_native_loggers_error_above_an_exit_explains_it_in_any_words():
+    log = "E0305 10:30:16.238000 4242 shelf.cc:23] 7 is past the end\n"
+    assert report_of(log).incidents == []
+    report = report_of(log + "Process completed with exit code 1.\n")
+    assert primary(report).error.message == "7 is past the end"

@@ -125,7 +125,9 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
         unwrap(error, Facts())
         return error, match["type"] != "Error" or bool(USAGE_ERROR.match(line.text))
     text = line.text.strip()
-    if not (_complains(text[:PROBED_CHARACTERS]) or "NCCL WARN" in text):
+    # A native logger states its site, and keeps this level for errors.
+    is_logged = line.entry and line.entry.file
+    if not (is_logged or _complains(text[:PROBED_CHARACTERS]) or "NCCL WARN" in text):
         return None
     return Error(message=explanation_in(line) or text), bool(USAGE_ERROR.match(text))
 

@@ -25,7 +25,8 @@ STATUS = Shape(
     r"|«Job failed: »(?:command terminated with )?exit (?:code|status) (?P<gitlab>\d{1,3})"
     r"|«script returned exit code »(?P<jenkins>\d{1,3})|\w+ «exited with code '»(?P<azure>\d{1,3})"
     r"|\S+ «exited with code »(?P<compose>\d{1,3})$|.*«did not complete successfully: »exit code: "
-    r"(?P<docker>\d{1,3})|g?make(?:\[\d+\])?«: \*\*\* »\[.*\] Error (?P<make>\d{1,3})$",
+    r"(?P<docker>\d{1,3})|The command '.*«returned a non-zero code: »(?P<old_docker>\d{1,3})"
+    r"|g?make(?:\[\d+\])?«: \*\*\* »\[.*\] Error (?P<make>\d{1,3})$",
     example="Process completed with exit code 1.",
 )
 SUCCESS = Shape(Role.LINE, r"«Job succeeded|Finished: SUCCESS»$", example="Job succeeded")

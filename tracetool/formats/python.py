@@ -1,6 +1,7 @@
 """Python's tracebacks, and those that TorchScript, Django and loguru print like them."""
 
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Link, Printout, Remark
@@ -114,6 +115,8 @@ def read_python_frames(lines: Lines, most: int = STACK_GAP) -> list[Frame]:
         if frame := parse_frame(line):
             if lines.gap and _is_whole(frames) and frame.name in (None, "<module>"):
                 break
+            if line.entry and frames and not lines.line.entry:
+                break  # Only the first line of a logger's entry has its header.
             frames.append(frame)
             indent, source_lines = line.indent, 0
         elif frames and not line.is_foreign and (repeated := line.fit(REPEATED)):
@@ -186,7 +189,7 @@ def read_traceback(lines: Lines) -> Iterator[Event]:
     is_ignored = any(IGNORED.search(it.text) for it in lines.above()[-IGNORED_LINES:])
     shape, link = lines.line.shape, _take_heading(lines)
     first = next((it for it in lines.following(STRAY_LINES) if it.shape is FRAME), lines.line)
-    frames = read_python_frames(lines)
+    frames = _without_copies(read_python_frames(lines))
     error, goes_on = read_error(lines, first.indent)
     if shape is HEADING and not (frames or error) and not any(lines.following(0)):
         text = f"it ends at the heading of a traceback, in line {lines.line.number}"
@@ -199,11 +202,30 @@ def read_traceback(lines: Lines) -> Iterator[Event]:
         if lines.take_next(LOGGING_CALL):
             calls = read_python_frames(lines)[::-1]
             printout.stacks.append(Stack(PYTHON, frames=calls, purpose="related", label="logged"))
-    elif error or shape is not FRAME or _is_whole(frames):
+    elif error or shape is not FRAME or _is_whole(frames) or _is_logged_as_error(first):
         printout.kind = "exception"
     # Ray lists a task's frames straight below the line that names its error.
     printout.leads_on = goes_on or bool(error and "ray::" in (error.message or ""))
     yield printout
+
+
+def _without_copies(frames: list[Frame]) -> list[Frame]:
+    """Ranks in step print each frame in turn. Unlike in a recursion, not each has its source."""
+    places = [(it.file, it.line, it.name) for it in frames]
+    pairs = pairwise(zip(places, frames, strict=True))
+    repeats = ((above, below) for (one, above), (other, below) in pairs if one == other)
+    if not any(below.code and not above.code for above, below in repeats):
+        return frames
+    # The source below an earlier copy may be a slower rank's, of the frame above.
+    kept: dict[object, Frame] = {}
+    for place, frame in zip(places, frames, strict=True):
+        kept[place] = frame if frame.code else kept.get(place, frame)
+    return list(kept.values())
+
+
+def _is_logged_as_error(line: Line) -> bool:
+    """A handler may log `traceback.format_tb`, which has neither the heading nor the error."""
+    return bool(line.entry and line.entry.level == "error" and not _is_faulthandlers(line))
 
 
 def _take_heading(lines: Lines) -> Link:

@@ -43,6 +43,8 @@ PREFIXES = (
         "2026-03-05T10:30:16.2380000Z ",
     ),
     _prefix(r"(\[)?(?P<time>«\d\d:\d\d:\d\d»(?:[.,]\d+)?)(?(1)\]:? ?|(?: |$))", "10:30:16 "),
+    # The date is left out, since day and month may stand in either order.
+    _prefix(rf"\d«\d/\d\d»(?:/\d{{4}})? (?P<time>{CLOCK}) (?=- )", "03/05/2026 10:30:16 - "),
     # logcat
     _prefix(
         r"(?P<time>\d\d«-\d\d \d\d:»\d\d:[\d.]+) +\d+ +\d+ [VDIWEF] [^:]*: ?",
@@ -97,6 +99,13 @@ PREFIXES = (
         rf"(?:[-|] )?\[? *(?P<level>«{LEVEL}»)(?! ERROR:| \*\*:|\] \S+ \(PID:| \S+\.py::)"
         r"(?:\](?:\[[^\s\]]*\])*(?= )|\]|:[\w.]+:(?!\d)|:(?![^\s:]+:\d+:)| +[-|]|(?= )) ?",
         "ERROR:root:",
+    ),
+    # The same with the logger's name first, also as Hydra prints it
+    _prefix(rf"(?:- [\w.-]+ - |\[[\w.]+\]\[)(?P<level>«{LEVEL}»)\]? - ?", "- app.data - INFO - "),
+    # Transformers
+    _prefix(
+        rf"\[(?P<level>«{LEVEL}»)\|{SITE}\] (?P<time>{DATE} {CLOCK}) >> ?",
+        "[INFO|trainer.py:12] 2026-03-05 10:30:16,238 >> ",
     ),
     # Ray and vLLM
     _prefix(

@@ -16,7 +16,8 @@ MIN_VOTES = 4
 VARYING = regex(rf"(\b[0-9a-f]*\d[0-9a-f]*\b|\d+)|( +)|(\b(?:{LEVEL})\b)|.")
 # A message or a progress bar may stand before a heading too.
 NO_PREFIX = regex(
-    r"(?:Error|Exception|Warning)[:(]|what\(\)| = |^[^\"]*=\"[^\"]*$|^\s*traceback :|it/s|s/it"
+    r"(?:Error|Exception|Warning)(?:[:(]|$)|what\(\)| = |^[^\"]*=\"[^\"]*$|^\s*traceback :"
+    r"|it/s|s/it"
 )
 TIME = regex(rf"(?:{DATE}[T _])?{CLOCK}")
 NO_LABEL = regex(rf"{DATE}T?|{CLOCK}Z?|(?<![\w.])\d+\.\d+s?\b(?!\.)|\b(?:{LEVEL})\b|\S+\.\w+:\d+")
