@@ -43,8 +43,8 @@ from tracetool.formats import (
     windows,
 )
 from tracetool.formats.cursor import Lines, Outputs, Reader
+from tracetool.formats.embedded import unwrap
 from tracetool.formats.events import Event, Printout, Remark
-from tracetool.formats.wrapped import unwrap
 from tracetool.logs import clean_lines
 from tracetool.logs.files import Text
 from tracetool.logs.lines import Line

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from tracetool.formats.cursor import Lines
+from tracetool.formats.embedded import PROBED_CHARACTERS, unwrap
 from tracetool.formats.events import Event, Printout, Setting
 from tracetool.formats.messages import read_message
 from tracetool.formats.python import ERROR, KNOWN_TYPE, SOURCE_INDENT
-from tracetool.formats.wrapped import PROBED_CHARACTERS, unwrap
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import PASSED_TEST, Role, Shape

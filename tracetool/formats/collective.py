@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 from tracetool.formats import c10
 from tracetool.formats.cursor import Lines
-from tracetool.formats.events import Event, Link, Position, Printout, WorldSize
+from tracetool.formats.embedded import GROUP_TAG, PROBED_CHARACTERS, global_rank
+from tracetool.formats.events import CollectiveReached, Event, Link, Printout, WorldSize
 from tracetool.formats.frames import index_of
 from tracetool.formats.messages import read_message
 from tracetool.formats.python import PYTHON, read_python_frames
-from tracetool.formats.wrapped import GROUP_TAG, PROBED_CHARACTERS, global_rank
 from tracetool.lazy import regex
 from tracetool.logs.shapes import Role, Shape
 from tracetool.model import Collective, Error, Format, Stack
@@ -82,7 +82,7 @@ def read_failure(lines: Lines) -> Iterator[Event]:
             collective.number, collective.operation = int(work["number"]), work["operation"]
             collective.size = index_of(work["size"])
         collective.enqueued = int(progress["work"]) if progress else None
-        yield Position(collective)
+        yield CollectiveReached(collective)
 
 
 def read_desync(lines: Lines) -> Iterator[Event]:
@@ -93,7 +93,7 @@ def read_desync(lines: Lines) -> Iterator[Event]:
         collective = Collective(int(rank), "0", enqueued=number)
         if not match["finished"]:
             collective.number, collective.is_waiting = number, True
-        yield Position(collective)
+        yield CollectiveReached(collective)
 
 
 def read_record(lines: Lines) -> Iterator[Event]:
@@ -110,7 +110,7 @@ def read_record(lines: Lines) -> Iterator[Event]:
         group, operation, size = match["group"], match["operation"], int(match["size"])
         collective = Collective(rank, group, operation, number, size, enqueued=number)
         collective.is_waiting = is_waiting
-        yield Position(collective)
+        yield CollectiveReached(collective)
 
 
 def read_call(lines: Lines) -> Iterator[Event]:

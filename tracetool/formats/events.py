@@ -136,7 +136,7 @@ class TestsFailed(Event):
     count: int
 
 
-class Position(Event):
+class CollectiveReached(Event):
     collective: Collective
 
 

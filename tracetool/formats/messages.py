@@ -4,7 +4,7 @@ from itertools import takewhile
 
 from tracetool import limits
 from tracetool.formats.cursor import Lines
-from tracetool.formats.wrapped import PADDLE_SITE
+from tracetool.formats.embedded import PADDLE_SITE
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role

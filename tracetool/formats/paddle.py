@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from tracetool.formats import glog
 from tracetool.formats.cursor import Lines
+from tracetool.formats.embedded import PADDLE_SITE, PADDLE_TYPES
 from tracetool.formats.events import Event, Link, Printout
 from tracetool.formats.frames import address_of, index_of, is_next, read_frames
 from tracetool.formats.messages import read_message, take_error_above
 from tracetool.formats.python import PYTHON, read_error, read_python_frames
 from tracetool.formats.signals import signal_in
-from tracetool.formats.wrapped import PADDLE_SITE, PADDLE_TYPES
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape

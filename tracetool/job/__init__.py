@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
+from tracetool.formats.embedded import collectives_in
 from tracetool.formats.events import (
+    CollectiveReached,
     Event,
     Exit,
     FailedAssertion,
     Finish,
     Launch,
-    Position,
     Printout,
     Setting,
     Status,
@@ -20,7 +21,6 @@ from tracetool.formats.events import (
     TimeLimit,
     WorldSize,
 )
-from tracetool.formats.wrapped import collectives_in
 from tracetool.job.exits import Exits, report_of
 from tracetool.job.facts import JobFacts
 from tracetool.job.incidents import Joiner
@@ -78,7 +78,7 @@ class Job:
         elif isinstance(event, TestStart | TestResult | TestsFailed):
             self.tests.add(event)
             facts.has_finished &= not isinstance(event, TestsFailed)
-        elif isinstance(event, Position):
+        elif isinstance(event, CollectiveReached):
             facts.add_position(event.collective)
         elif isinstance(event, WorldSize):
             facts.world_size = max(event.ranks, facts.world_size)
