@@ -317,3 +317,41 @@ REPAIRS = {
 @cases(REPAIRS)
 def test_a_change_to_the_script_or_its_packages_shows_a_new_run(text, expected):
     assert primary(report_of(text)).error.type == expected
+
+
+OPENING = (
+    "the site's profile was loaded\nthe scratch folder is mounted\nthe container was started\n"
+    "the backend is the default one\nINFO:root:the solver begins\n"
+)
+LOADING = "".join(f"10:30:1{n} opening shard {n}\n" for n in range(3))
+PLAIN_OPENING = OPENING.replace("INFO:root:", "")
+
+
+@pytest.mark.parametrize(
+    ("log", "effect"),
+    [
+        (OPENING * 2 + KEY + OPENING, "earlier"),
+        (PLAIN_OPENING * 2 + KEY + PLAIN_OPENING, "fatal"),
+        (OPENING * 2 + KEY + OPENING.partition("\n")[2], "fatal"),
+        (OPENING * 2 + traceback("KeyError: 'label'", caught=True) + "\n" + OPENING, "fatal"),
+        (logged(10, 9) + KEY + logged(10, 9), "fatal"),
+    ],
+    ids=["again", "from a buffer", "not from its start", "no process ended", "a loop's one line"],
+)
+def test_a_start_up_that_came_twice_before_a_failure_still_shows_the_next_run(log, effect):
+    assert effects(report_of(log)) == [(None, effect)]
+
+
+@pytest.mark.parametrize(
+    ("between", "statement", "effect"),
+    [
+        (LOADING, "save(net.body)", "earlier"),
+        (LOADING, "save(net.head)", "fatal"),
+        ("", "f()", "fatal"),
+    ],
+    ids=["edited", "the same", "ranks in step"],
+)
+def test_another_statement_in_the_same_line_shows_a_new_run(between, statement, effect):
+    first = traceback("    save(net.head)\nKeyError: 'label'")
+    report = report_of(first + between + traceback(f"    {statement}\nOSError: busy"))
+    assert [it.effect for it in report.incidents] == [effect, "fatal"]

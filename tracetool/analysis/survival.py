@@ -9,6 +9,8 @@ from tracetool.model import Frame, Incident, outermost_python_frames
 # A traceback that begins in one of these is of a thread or a child process.
 WORKER_FILES = ("threading.py", "multiprocessing/process.py")
 SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
+# A new run prints at least this many lines before it fails.
+MIN_START_UP = 3
 
 
 def mark_all_survived(failures: list[Failure]) -> None:
@@ -136,7 +138,8 @@ def _start_after_repair(run: list[Failure]) -> int:
         is_next = first.last_line < second.incident.source.first_line and before.file == after.file
         # One of a job's nodes may lack a package that the others have.
         is_installed = not has_peers and _passes_import(before, after)
-        if is_next and (is_installed or _was_edited(before, after)):
+        is_edited = _was_edited(before, after) or _was_rewritten(first.incident, second.incident)
+        if is_next and (is_installed or is_edited):
             start = position
     return start
 
@@ -153,6 +156,21 @@ def _was_edited(before: Frame, after: Frame) -> bool:
     """It compiled only one of the two times, or the same statement has moved."""
     has_moved = bool(before.code) and before.code == after.code and before.line != after.line
     return has_moved or bool(before.name) != bool(after.name)
+
+
+def _was_rewritten(first: Incident, second: Incident) -> bool:
+    """One line of a file holds another statement the second time.
+
+    Ranks that print into each other mix up their source lines too, but with no output between.
+    """
+    before, after = _statements(first), _statements(second)
+    differs = any(code != after.get(place, code) for place, code in before.items())
+    return differs and first.facts.lines_after >= MIN_START_UP
+
+
+def _statements(incident: Incident) -> dict[tuple[str | None, int | None], str]:
+    frames = (it for stack in incident.stacks if stack.format.is_python for it in stack.frames)
+    return {(it.file, it.line): it.code for it in frames if it.code}
 
 
 def _passes_import(before: Frame, after: Frame) -> bool:

@@ -22,6 +22,8 @@ MIN_WORK_LINES = 30
 OUTLIVED_SECONDS = 600
 # What follows a process's end may be its teardown, which each rank repeats, so it takes more.
 MIN_REPEATED_LATER = 4
+# How many of the log's first lines must come again in their order.
+MIN_REOPENED = 5
 LAUNCHER_ERRORS = ("ChildFailedError", "SignalException")
 NUMBER = regex("[0-9][0-9]*")
 
@@ -41,6 +43,7 @@ class Runs:
         self.first_sign = 0
         # The log's first line.
         self.opening: str | None = None
+        self.opening_keys: list[Key] = []
         # What was logged after a process had ended: the start-up of a run that nothing showed.
         self.later_start_ups: set[Key] = set()
         self.logged: Counter[Key] = Counter()
@@ -56,6 +59,8 @@ class Runs:
         self.failure_time: Time | None = None
         self.repeated: set[Key] = set()
         self.repeated_later: set[Key] = set()
+        # How many of the opening's lines have just come again, and whether a logger wrote one.
+        self.reopened, self.is_reopened_by_logger = 0, False
         # The last failure was the end of a process without a label.
         self.has_ended = False
         # The time of the first work that was logged since.
@@ -128,14 +133,34 @@ class Runs:
         if len(text) < MIN_LENGTH:
             return False
         key = line.process.rank, text
+        if len(self.opening_keys) < START_LINES and not self.failed_at:
+            self.opening_keys.append(key)
         if has_room:
             self.first_lines.append((line.number, key))
             # Unlike a logger's lines, others may be what a dying process had left in its buffer.
             if self.has_ended and line.stamp:
                 self.logged[key] += 1
         return is_after_failure and self._restart(
-            self._repeats(key, line) or self._is_late(line) or self._works_on(line)
+            self._repeats(key, line)
+            or self._reopens(key, line)
+            or self._is_late(line)
+            or self._works_on(line)
         )
+
+    def _reopens(self, key: Key, line: Line) -> bool:
+        """Whether the log begins again after a process's end, however often it has begun before.
+
+        A loop's lines may come from the dead process's buffer, but a logger's do not.
+        """
+        opening = self.opening_keys
+        if not (self.has_ended and opening):
+            return False
+        if opening[self.reopened : self.reopened + 1] != [key]:
+            self.reopened, self.is_reopened_by_logger = 0, False
+        if key == opening[self.reopened]:
+            self.reopened += 1
+            self.is_reopened_by_logger |= bool(line.entry)
+        return self.is_reopened_by_logger and len(set(opening[: self.reopened])) >= MIN_REOPENED
 
     def _works_on(self, line: Line) -> bool:
         """Whether there is work that no dying process can have flushed from its buffer."""
