@@ -3,7 +3,7 @@
 import textwrap
 
 import pytest
-from reading import culprit, incident_of, report_of
+from reading import culprit, incident_of, invoke, report_of
 
 PYTHON = 'Traceback (most recent call last):\n  File "fit.py", line 7, in main\n'
 SEGFAULT = "Program received signal SIGSEGV, Segmentation fault.\n"
@@ -128,3 +128,20 @@ def test_the_name_of_a_passed_test_may_quote_a_failure(line, quoted):
 def test_a_crash_behind_the_verdict_of_a_passed_test_is_read():
     (incident,) = report_of(f"tests/test_log.py::test_prints PASSED  [ 10%]{THROWN}\n").incidents
     assert incident.error.type == "Torn"
+
+
+@pytest.mark.parametrize("message", ["opened the next shard", "its shape is (2, 3) 12"])
+def test_a_logger_that_ends_each_message_with_its_site_prints_no_stack(message):
+    log = "".join(f"10:30:16 [    INFO] {message} (fit.py:{line})\n" for line in range(4, 9))
+    assert report_of(log).incidents == []
+
+
+def test_rays_error_leads_on_to_its_task_whatever_that_is_called():
+    task = '  File "trial.py", line 12, in step\nOSError: busy\n'
+    report = report_of(f"{PYTHON}ray.exceptions.RayTaskError(OSError): ray_Trial:train()\n{task}")
+    assert [it.error.type for it in report.incidents] == ["OSError"]
+
+
+def test_a_file_that_did_not_compile_has_no_unnamed_function():
+    log = '  File "fit.py", line 7\n    rate = = 3\n           ^\nSyntaxError: invalid syntax\n'
+    assert "raised at fit.py:7" in invoke("parse", text=log).stdout

@@ -22,7 +22,8 @@ THREAD = Shape(
 )
 PYTHON_FRAME = Shape(
     Role.LOOSE_FRAME,
-    r"(?<!\S)[\w.<>]+ \([^\s()]+«\.py:\d+\)»$",
+    # Not after a word or of a number: a logger may end each message with its site.
+    r"(?<!\S)(?<![^\s)\"] )(?!\d)[\w.<>]+ \([^\s()]+«\.py:\d+\)»$",
     example="    Trainer.step (train.py:82)",
 )
 FRAME = Shape(

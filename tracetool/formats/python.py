@@ -205,8 +205,12 @@ def read_traceback(lines: Lines) -> Iterator[Event]:
     elif error or shape is not FRAME or _is_whole(frames) or _is_logged_as_error(first):
         printout.kind = "exception"
     # Ray lists a task's frames straight below the line that names its error.
-    printout.leads_on = goes_on or bool(error and "ray::" in (error.message or ""))
+    printout.leads_on = goes_on or bool(error and _is_of_ray_task(error))
     yield printout
+
+
+def _is_of_ray_task(error: Error) -> bool:
+    return "RayTaskError" in (error.type or "") or "ray::" in (error.message or "")
 
 
 def _without_copies(frames: list[Frame]) -> list[Frame]:

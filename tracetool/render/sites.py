@@ -66,6 +66,8 @@ def _source_lines(incident: Incident) -> list[tuple[str, int]]:
 def _raising_site(incident: Incident) -> str:
     frame = culprit_frame(incident)
     if not (error := _stated_site(incident)):
+        if frame and "python" in frame.roles and frame.file and not frame.name:
+            return f"at {place(frame)}"  # The file did not compile.
         return f"in {_with_place(frame)}" if frame else ""
     if frame and frame.name and _is_in_file_or_method(frame, error):
         function = called(frame)
