@@ -192,3 +192,22 @@ def test_a_test_that_ctest_could_not_start_has_not_passed():
     log = last_test_log(("mesh", "", "Test Passed."))
     assert failures_in(f"{reason}\n{log}") == [("mesh", reason)]
     assert not report_of(log).incidents
+
+
+def test_ctests_file_gives_a_last_line_whose_only_complaint_is_its_level():
+    log = (
+        "1/1 Testing: copy\nERROR: the two sums differ\n<end of output>\nTest time =   0.21 sec\n"
+        f'{"-" * 58}\nTest Failed.\n"copy" end time: Mar 05 10:30 UTC\n'
+    )
+    assert primary(report_of(log)).error.message == "the two sums differ"
+
+
+def test_one_tests_many_expectations_do_not_crowd_out_the_next_test():
+    def failed(test, *values):
+        body = "".join(f"cart_test.cc:8: Failure\nValue of: {it}\n\n" for it in values)
+        return f"[ RUN      ] {test}\n{body}[  FAILED  ] {test} (0 ms)\n"
+
+    log = failed("Cart.Total", "net", "tax", "gross") + failed("Cart.Coupon", "rebate")
+    text = invoke("parse", text=log).stdout
+    assert re.findall(r"Failed in (\S+):", text) == ["Cart.Total", "Cart.Coupon"]
+    assert "Value of: gross" in text

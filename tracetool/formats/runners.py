@@ -200,13 +200,13 @@ def read_ctest_log_start(lines: Lines) -> Iterator[Event]:
 
 def read_ctest_log_result(lines: Lines) -> Iterator[Event]:
     """A failure's message is ctest's reason, or else the test's last line if that complains."""
-    texts = [it.text.strip() for it in lines.above() if it.text and it.text != OUTPUT_END]
+    output = [it for it in lines.above() if it.text and it.text != OUTPUT_END]
     lines.take_first()
     if not (verdict := lines.take_next(CTEST_LOG_VERDICT, 1)):
         return
     reason = [it.text for it in islice(lines.following(0), 1) if verdict[0].endswith(":")]
     if end := lines.take_next(CTEST_LOG_END, MAX_REASON_LINES):
-        said = [it for it in texts[-1:] if COMPLAINT.search(it)]
+        said = [it.text.strip() for it in output[-1:] if COMPLAINT.search(it.prefix + it.text)]
         test, message = end["test"], next(iter(reason + said), None)
         if verdict["failed"]:
             yield TestResult(test, "failed", test, message=message)

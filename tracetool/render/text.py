@@ -65,7 +65,7 @@ def _draw(view: View, screen: Screen, layout: Layout) -> Screen:
     others = view.failures[1:]
     # Consequences and warnings get only a line, and so do failures that are known.
     causes = [it for it in others if it.effect == "fatal" and not it.incident.known]
-    detailed = others if view.full else causes[: layout.detailed - 1]
+    detailed = others if view.full else _of_new_tests(causes, view)[: layout.detailed - 1]
     for at, failure in enumerate(view.failures[:1] + detailed):
         _explanation(failure, screen)
         _stacks(failure, screen, layout)
@@ -83,6 +83,17 @@ def _draw(view: View, screen: Screen, layout: Layout) -> Screen:
     while screen.lines and not screen.lines[-1]:
         screen.lines.pop()
     return screen
+
+
+def _of_new_tests(causes: list[FailureView], view: View) -> list[FailureView]:
+    """Without a test's later failed expectations, which would crowd out the other tests."""
+    seen, kept = {it.incident.test for it in view.failures[:1]}, []
+    for failure in causes:
+        incident = failure.incident
+        if not (incident.test and incident.test in seen and incident.facts.is_test_result):
+            kept.append(failure)
+        seen.add(incident.test)
+    return kept
 
 
 def _explanation(failure: FailureView, screen: Screen) -> None:
