@@ -198,3 +198,14 @@ def test_a_rank_that_a_stop_finds_in_a_collective_has_not_hung():
 def test_a_wait_for_the_thread_in_a_collective_is_no_finding_of_its_own():
     log = dump(main(CONDITION, "fetch"), worker(CONDITION, "c10d::Work::wait"))
     assert rules(primary(report_of(log))) == [("collective-timeout", "likely")]
+
+
+@pytest.mark.parametrize(
+    ("operation", "is_mismatch"),
+    [("_ALLGATHER_BASE", True), ("_REDUCE_SCATTER_BASE", True), ("ALLTOALL_BASE", False)],
+)
+def test_sizes_must_agree_where_one_tensor_is_gathered_or_scattered(operation, is_mismatch):
+    log = "".join(waits(rank, operation=operation, size=n) for rank, n in enumerate((64, 8, 64)))
+    finding = primary(report_of(log)).findings[0]
+    expected = ("collective-mismatch", ["rank1"]) if is_mismatch else ("collective-timeout", [])
+    assert (finding.rule, finding.suspects) == expected

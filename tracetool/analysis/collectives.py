@@ -13,7 +13,7 @@ from tracetool.model import Collective, Finding, Incident
 
 MAX_RANKS = 1_000_000
 # Every rank must give these the same number of elements.
-SAME_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE")
+SAME_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE", "ALLGATHER_BASE", "REDUCE_SCATTER_BASE")
 # Ranks differ in these by design.
 UNMATCHED = ("SEND", "RECV", "COALESCED")
 # The default group, which has every rank, or one that the log does not name.
