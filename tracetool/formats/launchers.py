@@ -1,4 +1,4 @@
-"""What torchrun, Paddle's launcher, DeepSpeed, mpirun and srun say of their processes."""
+"""What torchrun, Paddle's launcher, DeepSpeed, mpirun, srun and aprun say of their processes."""
 
 from collections.abc import Iterator
 from itertools import islice, takewhile
@@ -82,6 +82,12 @@ SRUN = Shape(
     rf"(?:(?P<words>{CRASH_WORDS}|Killed)|Exited with exit code (?P<code>\d{{1,3}}))",
     example="srun: error: node2: task 5: Bus error (core dumped)",
 )
+APRUN = Shape(
+    Role.ASIDE,
+    rf"Application \d+ (?:«exit signals: »(?P<words>{CRASH_WORDS}|Killed)"
+    r"|«exit codes: »(?P<code>\d{1,3}))",
+    example="Application 4120 exit signals: Segmentation fault",
+)
 # Paddle's launcher quotes the last 3,000 bytes of a failed rank's log.
 MAX_QUOTED_LINES = 200
 
@@ -155,6 +161,14 @@ def read_srun(lines: Lines) -> Iterator[Event]:
         yield exit_of(int(match["code"]), "srun")
 
 
+def read_aprun(lines: Lines) -> Iterator[Event]:
+    match = lines.take_first()
+    if match["words"]:
+        yield Exit(signal_in(match["words"]), "aprun saw it die")
+    else:
+        yield exit_of(int(match["code"]), "aprun")
+
+
 READERS = {
     START: read_start,
     TORCHRUN_FAILED: read_torchrun_failed,
@@ -167,4 +181,5 @@ READERS = {
     MPI_ABORT: read_mpi_abort,
     MPICH_CODE: read_mpich_code,
     SRUN: read_srun,
+    APRUN: read_aprun,
 }

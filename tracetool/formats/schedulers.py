@@ -30,7 +30,7 @@ NO_MEMORY = Shape(
     Role.ASIDE,
     r"(?!#).{0,300}?(?P<message>Detected \d+ «oom.kill event»|«Exceeded job memory limit»"
     r"|«Exceeded step memory limit»(?! at some)|Job \d+ «exceeded memory limit»"
-    r"|«TERM_MEMLIMIT»(?=: )"
+    r"|«TERM_MEMLIMIT»(?=: )|(?<=\d: )«OOM killer terminated this process»"
     r"|«PBS: job killed: »\w*mem|«State: OUT_OF_MEMORY»|(?<=: )«Out Of Memory»$"
     r"|(?:(?<=Reason: )|(?<=\s\s)|(?<=\d ))«OOMKilled»|\"«OOMKilled»\": true"
     r"|[Oo]«ut of memory: Kill»(?:ed)? process \d+ \([^()]*\))",
