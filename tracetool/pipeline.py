@@ -15,6 +15,7 @@ from tracetool.analysis.roles import Roles, built_in_roles
 from tracetool.analysis.samples import Samples
 from tracetool.analysis.story import tell
 from tracetool.analysis.title import title
+from tracetool.analysis.witnesses import unconfirmed_error
 from tracetool.formats import read_events
 from tracetool.job import Job
 from tracetool.job.facts import JobFacts
@@ -40,6 +41,8 @@ class Result(msgspec.Struct):
     # The primary first.
     failures: list[Failure] = []
     ranks: list[RankRow] = []
+    # A closing line that speaks of an error, where there is no failure and the outcome is unknown.
+    complaint: Incident | None = None
     # In the order of the logs. Empty unless the settings keep all.
     incidents: list[Incident] = []
     paths: list[str] = []
@@ -111,6 +114,9 @@ class Analysis:
             failure.part = part_of(failure.incident)
         story = tell(failures, self.logs)
         result.outcome, result.failures, result.ranks = story.outcome, story.failures, story.ranks
+        if story.outcome == "unknown" and not story.failures:
+            line = unconfirmed_error(failures)
+            result.complaint = line.incident if line else None
         result.incidents = self._kept_incidents()
         seen = self.settings.known | {it.incident.fingerprint for it in failures}
         result.notes = [it for it in result.notes if it.unless_seen not in seen]

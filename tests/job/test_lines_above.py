@@ -137,3 +137,9 @@ HANDLED = {
 @cases(HANDLED)
 def test_an_error_was_handled_if_it_was_only_printed_and_more_followed(text, expected):
     assert report_of(text).incidents[0].effect == expected
+
+
+def test_what_ucx_logged_as_an_error_explains_the_failure_below():
+    log = "[1772706616.238] [n1:42:0]  ib_md.c:12  UCX  ERROR the region was not registered\n"
+    clues = inner_incidents(log + UNCAUGHT)[0].facts.clues
+    assert clues == ["UCX  ERROR the region was not registered"]

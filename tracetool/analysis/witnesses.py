@@ -2,10 +2,11 @@
 
 from tracetool.analysis.errors import message_of, signal_of
 from tracetool.analysis.failures import Failure, Part, may_be_handled
-from tracetool.formats.clues import CHORE
+from tracetool.formats.clues import CHORE, PLAIN_COMPLAINT
 
 # A line repeats an error if their messages agree this far.
 SAME_START = 20
+MAX_TEXT = 1_000
 
 
 def mark_redundant(failures: list[Failure]) -> None:
@@ -56,6 +57,15 @@ def _best_last_line(
         if is_known or not line.incident.facts.is_tentative:
             return line
     return lines[-1] if lines and any(not signal_of(it.incident) for it in exits) else None
+
+
+def unconfirmed_error(failures: list[Failure]) -> Failure | None:
+    """The first of a last run's closing lines that states an error, which nothing bears out."""
+    lines = (it for it in failures if it.incident.facts.is_last_line and it.is_redundant)
+    last = (it for it in lines if it.incident.run == it.log.runs)
+    return next(
+        (it for it in last if PLAIN_COMPLAINT.match(message_of(it.incident)[:MAX_TEXT])), None
+    )
 
 
 def _drop_told_exits(exits: list[Failure], own: list[Failure]) -> None:

@@ -22,7 +22,7 @@ FATAL = Shape(
     r"|can't open file '»"
     r"|\S+: \S+: «version `»\S+' not found|(?:\S+: )?«Memory access fault by GPU node»"
     r"|(?:\S+ )?«Fortran runtime error: |forrtl: severe »|\S*python[\d.]*: «No module named »"
-    r"|slurmstepd\S*: error: «execve\(\): »"
+    r"|slurmstepd\S*: error: «execve\(\): »|«srun: fatal: »"
     # Open MPI, after a transfer has failed
     r"|(?:\[\S+\] )?pml_\w+\.c:\d*«\d FATAL»$",
     example="./app: error while loading shared libraries: libx.so.1: cannot open",
@@ -60,13 +60,15 @@ MPI_PLACE_LINES = 2
 
 COMPILER_ERROR = r"(?<!\S)\S+(?::\d+: (?:fatal )?error: |\(\d+\): (?:catastrophic )?error).*"
 EXPLANATION = regex(
-    rf"NCCL WARN .*|{COMPILER_ERROR}"
+    rf"NCCL WARN .*|UCX +ERROR .*|{COMPILER_ERROR}"
     r"|(?:nvcc fatal|undefined reference to|/ld: |THCudaCheck FAIL|NVRM: Xid|Xid \d|NPU out of mem"
     r"|CUDA out of memory|No space left on device|Disk quota exceeded|ninja: build stopped).*"
 )
 BUILD_ERROR = regex(rf"{COMPILER_ERROR}|undefined reference to")
-# The source that a compiler quotes may hold any word.
-QUOTED_SOURCE = regex(r" +\d* \|(?: |$)")
+BUILD_STOPPED = "ninja: build stopped"
+# The source that a compiler quotes may hold any word, and so may an `echo` that a shell traces.
+QUOTED_SOURCE = regex(r" +\d* \|(?: |$)|(?:\++ )?echo ")
+GIVING_UP = regex(r"(?i)\b(?:abort(?:ing)?|giving up)\b")
 # argparse and click exit after these.
 USAGE_ERROR = regex(
     r"\S+(?: \S+)?: error: (?:unrecognized arguments|argument \S+: |ambiguous option"
@@ -84,7 +86,11 @@ DENIAL = regex(
     r"(?i)\b(?:no|0|without|never|avoids?|avoiding|prevents?) (?:\w+ ){0,2}?(?:error|fail"
     r"|out of mem)\w*"
     r"|\b(?:error|failure|failed)s? ?[:=] ?(?:0|none|false)\b(?![.x]\w)"
+    # A measured error, but not a sentence that begins with a number
+    r"|error ?[:=] ?\d+\.\d+(?![\w.]| [a-z]+ )"
 )
+# Of the complaints, those worth quoting where nothing else shows a failure: no count of none.
+PLAIN_COMPLAINT = regex(r"(?i)(?!.*(?:\bwarning:|[:=] *0$)).*\b(?:error|fatal|failed)\b")
 SHRUGGED_OFF = regex(r"(?i)[(,;] ?(?:ignored|ignoring|skipping|continuing)\W*$")
 # A script that tidies up what is not there mostly goes on.
 CHORE = regex(r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or directory$")
@@ -127,9 +133,12 @@ def last_error_in(line: Line) -> tuple[Error, bool] | None:
     text = line.text.strip()
     # A native logger states its site, and keeps this level for errors.
     is_logged = line.entry and line.entry.file
-    if not (is_logged or _complains(text[:PROBED_CHARACTERS]) or "NCCL WARN" in text):
+    complains = _complains(text[:PROBED_CHARACTERS])
+    if not (is_logged or complains or "NCCL WARN" in text):
         return None
-    return Error(message=explanation_in(line) or text), bool(USAGE_ERROR.match(text))
+    # The level alone is not enough: some programs log their results as CRITICAL.
+    is_fatal = complains and line.entry and line.entry.level == "fatal"
+    return Error(message=explanation_in(line) or text), bool(is_fatal or USAGE_ERROR.match(text))
 
 
 @lru_cache(maxsize=1024)

@@ -1,12 +1,14 @@
 """The plain lines before a failure: its time, its explanation, a silent death's last words."""
 
 from collections import deque
-from itertools import islice
+from itertools import groupby, islice
 
 from tracetool.formats.clues import (
     AFTERMATH,
     BUILD_ERROR,
+    BUILD_STOPPED,
     COMPLAINT,
+    GIVING_UP,
     LAST_WORDS,
     PROGRESS,
     QUOTED_SOURCE,
@@ -85,7 +87,8 @@ class Recent:
     def add_last_lines(self, report: Printout) -> None:
         texts = report.facts.last_lines or [it.text for it in self._output_of(report.process)]
         own = (it.strip()[:LINE_WIDTH] for it in reversed(texts) if not AFTERMATH.match(it))
-        report.facts.last_lines = list(islice(own, LAST_LINES))[::-1]
+        distinct = (text for text, _ in groupby(own))
+        report.facts.last_lines = list(islice(distinct, LAST_LINES))[::-1]
         self.last_error_above = self.last_error_above or self._last_error(self._above(report))
 
     def _output_of(self, process: Process) -> list[Line]:
@@ -97,7 +100,14 @@ class Recent:
         """The error line, if any, after which the run printed nothing of its work."""
         last = self.unused[-1].number if self.unused else 0
         lines = [it for it in reversed(self.unused) if it.number > last - LINES]
-        found, self.last_error_above = self.last_error_above or self._last_error(lines), []
+        # With no exit to bear a mere complaint out, a routine entry below it shows life.
+        alive = next((it.number for it in lines if it.entry and it.entry.level == "info"), 0)
+        found = self.last_error_above or [
+            it
+            for it in self._last_error(lines)
+            if it.first_line > alive or not it.facts.is_tentative
+        ]
+        self.last_error_above = []
         self.unused.clear()
         self.output.clear()
         return found
@@ -105,8 +115,8 @@ class Recent:
     def _last_error(self, lines: list[Line]) -> list[Printout]:
         """Of lines from the last backwards: those that surely state an error, or else may."""
         found = []
-        own = (it for it in lines if not (AFTERMATH.match(it.text) or QUOTED_SOURCE.match(it.text)))
-        for line in islice(own, LAST_ERROR_LINES):
+        own = [it for it in lines if not (AFTERMATH.match(it.text) or QUOTED_SOURCE.match(it.text))]
+        for line in own[: _reach(own)]:
             if stated := last_error_in(line):
                 error, is_sure = stated
                 printout = Printout(LAST_WORDS, "exception", error, process=line.process)
@@ -118,7 +128,17 @@ class Recent:
         sure = [it for it in found if not it.facts.is_tentative]
         # What follows a compiler's first error only repeats or counts it.
         first_of_build = [it for it in found if _is_build_error(it)][-1:]
-        return (sure or first_of_build or found[::-1])[:MAX_CLUES]
+        best = (sure or first_of_build or found[::-1])[:MAX_CLUES]
+        # Unlike make, ninja states no exit status.
+        if any(BUILD_STOPPED in first_line_of_message(it) for it in found):
+            best[-1].facts.is_tentative = False
+        return best
+
+
+def _reach(lines: list[Line]) -> int:
+    """How far back an error may stand. A script that gives up may still print a long summary."""
+    far = (it.text[:LINE_WIDTH] for it in lines[LAST_ERROR_LINES:])
+    return LINES if any(map(GIVING_UP.search, far)) else LAST_ERROR_LINES
 
 
 def _is_build_error(printout: Printout) -> bool:

@@ -1,12 +1,14 @@
 """The job around a failure, in words: how it ended, what followed and what came before."""
 
 from tracetool.analysis.collectives import RankRow
+from tracetool.analysis.errors import message_of
 from tracetool.analysis.failures import Failure, Part, has_launcher_frames
 from tracetool.analysis.words import clip, counted, listed, origins_in_words, ranges, rank_of
+from tracetool.model import Incident
 from tracetool.report import Outcome
 
 MAX_FOLLOWING, MAX_RANK_ROWS = 3, 8
-TITLE_WIDTH = 70
+TITLE_WIDTH, COMPLAINT_WIDTH = 70, 200
 RANK_HEADINGS = ("ranks", "group", "last collective", "called at", "ending")
 
 
@@ -41,11 +43,21 @@ def ending(outcome: Outcome, failures: list[Failure]) -> str:
     if outcome == "finished":
         return "The job finished."
     effects = {it.effect for it in failures if it.part < Part.SUSPICION}
+    if outcome == "unknown" and failures and all(it.part is Part.WARNING for it in failures):
+        return "The log does not say how the job ended. What follows was only a warning."
     if outcome != "unknown" or not effects:
         return ""
     if "unknown" in effects:
         return "The log does not say how the job ended: it printed more after this error."
     return "The log does not say how the last run ended. No failure in it stopped that run."
+
+
+def complaint(incident: Incident | None, only_path: str | None) -> str:
+    """A sentence on a closing line that may or may not tell of a failure."""
+    if not incident:
+        return ""
+    said = clip(message_of(incident).partition("\n")[0], COMPLAINT_WIDTH)
+    return f"One of its last lines speaks of an error ({_line(incident, only_path)}): {said}"
 
 
 def following(failures: list[Failure], only_path: str | None) -> list[str]:
@@ -118,9 +130,13 @@ def _consequence(failure: Failure) -> str:
     return f"{who} failed with {title}" if who else f"came {title}"
 
 
+def _line(incident: Incident, only_path: str | None) -> str:
+    source = incident.source
+    return f"line {source.first_line}" if only_path else f"{source.path}:{source.first_line}"
+
+
 def _when(failure: Failure, only_path: str | None) -> str:
-    source, time = failure.incident.source, failure.incident.facts.time
-    line = f"line {source.first_line}" if only_path else f"{source.path}:{source.first_line}"
+    line, time = _line(failure.incident, only_path), failure.incident.facts.time
     if not time:
         return line
     return f"{time}, {line}" if failure.incident.facts.has_own_time else f"after {time}, {line}"

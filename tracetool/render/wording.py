@@ -52,7 +52,8 @@ def nothing_found(view: View) -> str:
     logs = listed(view.paths, 3)
     if view.has_loss:
         return f"Part of {logs} could not be read, and may hold a failure: see the note."
-    return f"No trace found in {logs}. {view.ending or 'The log does not say how the job ended.'}"
+    ending = view.ending or "The log does not say how the job ended."
+    return f"No trace found in {logs}. {ending} {view.complaint}".rstrip()
 
 
 def advice(finding: Finding) -> list[tuple[str, str]]:

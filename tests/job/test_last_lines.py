@@ -1,0 +1,101 @@
+"""Logs that end without a trace."""
+
+import pytest
+from job_logs import WORK, shown
+from reading import primary, report_of, rules
+
+EXITED = "srun: error: n1: task 0: Exited with exit code 1\n"
+SUMMARY = "".join(f"region {n} took 3 seconds\n" for n in range(60))
+UNKNOWN = "The log does not say how the job ended."
+
+
+def test_a_closing_complaint_is_quoted_but_is_no_failure():
+    log = WORK + "the export failed for mesh 4\nremoving the scratch folder\n"
+    assert (report_of(log).outcome, report_of(log).incidents) == ("unknown", [])
+    assert shown(log).endswith("speaks of an error (line 6): the export failed for mesh 4")
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        "the export failed\n" + WORK,
+        "the export failed\n" + SUMMARY,
+        "the export failed\n10:30:16 INFO exported by the other route\n",
+        "ld: warning: the search failed\n",
+        "the optional plugin was not found\n",
+        "Shards that failed to load : 0\n",
+        "validation error: 0.031\n",
+    ],
+)
+def test_a_complaint_that_is_mild_or_was_outlived_is_not_quoted(log):
+    assert shown(log).endswith(UNKNOWN)
+
+
+def test_a_script_that_gives_up_may_print_a_long_summary():
+    said = "error: the restart file is empty\necho we abort\nwe abort here\n"
+    assert "(line 2): error: the restart" in shown(f"+ echo an error follows\n{said}{SUMMARY}")
+
+
+def test_a_measured_error_does_not_explain_an_exit():
+    report = report_of("the fit is done, top1_error: 12.50\n" + EXITED)
+    assert primary(report).error.message == "srun reports exit status 1"
+
+
+@pytest.mark.parametrize("line", ["error: 0.5 is not a count", "the set-up failed on device: 0"])
+def test_a_complaint_with_a_number_explains_an_exit(line):
+    assert primary(report_of(f"{line}\n{EXITED}")).error.message == line
+
+
+def test_a_known_complaint_did_not_end_a_job_that_logged_on():
+    log = "cannot write the profile: Permission denied\n"
+    below = "10:30:16 INFO the solver begins\n"
+    outcomes = [report_of(it).outcome for it in (log, log + below, log + below + EXITED)]
+    assert outcomes == ["failed", "unknown", "failed"]
+
+
+def test_a_complaint_at_the_fatal_level_is_a_failure():
+    report = report_of("no access: Permission denied\nFATAL: the image cannot be mounted\n")
+    assert (report.outcome, primary(report).error.message) == (
+        "failed",
+        "the image cannot be mounted",
+    )
+    assert report_of("CRITICAL: the best score is 0.93\n").incidents == []
+
+
+def test_ninja_needs_no_exit_status():
+    error = "mesh.cc:12:3: error: 'cells' was not declared in this scope"
+    log = f"FAILED: mesh.o\n{error}\n[8/9] Building CXX object io.o\n"
+    report = report_of(log + "ninja: build stopped: subcommand failed.\n")
+    assert (report.outcome, primary(report).error.message) == ("failed", error)
+    assert report_of(log).outcome == "unknown"
+
+
+def test_an_srun_that_aborts_is_no_crash_of_the_program():
+    said = "srun: fatal: Can not execute ./solver"
+    report = report_of(f"{said}\njob.sh: line 9: 4120 Aborted                 srun ./solver\n")
+    assert [it.error.message for it in report.incidents] == [said]
+
+
+def test_aprun_tells_how_its_application_ended():
+    crash = report_of("Application 4120 exit signals: Segmentation fault\n")
+    assert (crash.outcome, primary(crash).error.signal) == ("failed", "SIGSEGV")
+    status = report_of("Application 4120 exit codes: 3\n")
+    assert primary(status).error.message == "aprun reports exit status 3"
+    killed = report_of(
+        "[NID 00012] 2026-03-05 10:30:16 Apid 4120: OOM killer terminated this process.\n"
+        "Application 4120 exit signals: Killed\n"
+    )
+    assert [rules(it) for it in killed.incidents] == [[("out-of-memory", "certain")]]
+
+
+def test_a_repeated_last_line_is_shown_once():
+    log = "opening the mesh\n" + "waiting for the lock\n" * 9 + "Killed\n"
+    assert "Its last lines: opening the mesh waiting for the lock Why" in shown(log)
+
+
+def test_a_log_with_only_a_warning_says_so():
+    log = (
+        "Exception ignored in: <function Pool.__del__ at 0x7f0000001000>\n"
+        'Traceback (most recent call last):\n  File "pool.py", line 7, in __del__\nOSError: busy\n'
+    )
+    assert shown(log).startswith(f"{UNKNOWN} What follows was only a warning. OSError: busy")
