@@ -51,6 +51,8 @@ def test_a_known_complaint_did_not_end_a_job_that_logged_on():
     below = "10:30:16 INFO the solver begins\n"
     outcomes = [report_of(it).outcome for it in (log, log + below, log + below + EXITED)]
     assert outcomes == ["failed", "unknown", "failed"]
+    told = report_of(log + below + "tracetool: the command exited with status 3\n")
+    assert rules(primary(told)) == [("permission-denied", "likely")]
 
 
 def test_a_complaint_at_the_fatal_level_is_a_failure():

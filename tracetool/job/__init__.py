@@ -131,7 +131,8 @@ class Job:
 
     def _end_run(self) -> Iterator[Incident]:
         self.joiner.finish()
-        last_words = [] if self.facts.has_finished else self.recent.last_error()
+        has_failed = bool(self.facts.status)
+        last_words = [] if self.facts.has_finished else self.recent.last_error(has_failed)
         printouts = [
             *self.joiner.take_done(),
             *last_words,

@@ -96,7 +96,7 @@ class Recent:
         lines = [it for it in self.output if it.process.may_be(process)]
         return [it for it in lines if it.process.rank == process.rank] or lines
 
-    def last_error(self) -> list[Printout]:
+    def last_error(self, has_failed: bool) -> list[Printout]:
         """The error line, if any, after which the run printed nothing of its work."""
         last = self.unused[-1].number if self.unused else 0
         lines = [it for it in reversed(self.unused) if it.number > last - LINES]
@@ -105,7 +105,7 @@ class Recent:
         found = self.last_error_above or [
             it
             for it in self._last_error(lines)
-            if it.first_line > alive or not it.facts.is_tentative
+            if has_failed or it.first_line > alive or not it.facts.is_tentative
         ]
         self.last_error_above = []
         self.unused.clear()
