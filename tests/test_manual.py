@@ -11,7 +11,6 @@ from reading import ROOT, call, run
 
 from tracetool import limits
 from tracetool.analysis.roles import project_roles
-from tracetool.symbols.tokens import MAX_NESTING
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -56,7 +55,6 @@ def test_the_causes_example_gives_its_finding(tmp_path):
 
 def test_the_limits_are_stated():
     values = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
-    assert MAX_NESTING in values
     assert [it for it in values if f"| {it:,} " not in page("docs/formats.md")] == []
 
 

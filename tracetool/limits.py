@@ -1,11 +1,10 @@
 """How much is read. Each is far above what real logs hold, and a report says when one is hit."""
 
-from tracetool.symbols.tokens import MAX_NESTING
-
 MAX_LINE_BYTES = 2_000_000
 MAX_FRAME_CHARACTERS = 65_536
 MAX_FRAMES = 500_000
 MAX_MESSAGE_LINES = 200
+MAX_NESTING = 100
 MAX_DOCUMENT_BYTES = 50_000_000
 MAX_ZIP_BYTES = 500_000_000
 MAX_UNPACKED_BYTES = 5_000_000_000

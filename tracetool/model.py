@@ -3,14 +3,11 @@
 A field with a namesake in `report.py` is published under that name; the others stay inside.
 """
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from msgspec import Struct, field
 
 from tracetool.report import Confidence, Effect, Kind, Position, Remedy, Source
-
-if TYPE_CHECKING:
-    from tracetool.analysis.hang.graph import Dump
 
 # The kinds that fail `--check`.
 FAILURES = ("exception", "signal", "hang")
@@ -330,9 +327,8 @@ class Incident(Struct):
     facts: Facts = field(default_factory=Facts)
     # The stacks of the thread that failed, the native ones first.
     failed: list[int] = []
-    # A hang's or a snapshot's threads, and who waits for whom. It is None for the other kinds:
-    # `Any` in its place spares a test where the kind is known, and mypy still checks each use.
-    dump: "Dump | Any" = None
+    # A hang's or a snapshot's threads and their waits, which `analysis.dumps.dump_of` gives.
+    dump: object = None
     culprit: Position | None = None
     caller: Position | None = None
     findings: list[Finding] = []

@@ -11,7 +11,6 @@ from reading import primary, report_of
 
 import tracetool
 from tracetool import limits
-from tracetool.symbols.tokens import MAX_NESTING
 
 FAILURE = traceback("KeyError: 1")
 
@@ -35,7 +34,7 @@ def test_a_long_frame_loses_its_middle_and_keeps_its_place():
 
 
 def test_a_name_that_is_nested_too_deeply_is_named():
-    depth = MAX_NESTING + 1
+    depth = limits.MAX_NESTING + 1
     report = report_of(stack(f"f{'<a' * depth}{'>' * depth}", "main"))
     assert report.notes == [f"<text>: {limits.NESTING_NOTE}"]
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from msgspec import Struct
 
 from tracetool.analysis.culprit import users_frame
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.rules.ranks import MISMATCH
 from tracetool.analysis.words import origins_in_words, place
@@ -202,7 +203,7 @@ def _ending(failure: Failure | None, is_waiting: bool, has_position: bool) -> st
     if is_waiting:
         waits = "waits in it" if has_position else "waits in a collective"
         return "timed out" if failure.incident.kind == "exception" else waits
-    if (dump := failure.incident.dump) and dump.threads:
+    if failure.incident.dump and (dump := dump_of(failure.incident)).threads:
         return f"{dump.chain.end.doing} in {dump.chain.end.where}"
     return "was told to stop" if "peer-failure" in failure.rules else failure.incident.title
 

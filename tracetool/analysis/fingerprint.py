@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from unicodedata import normalize
 
 from tracetool.analysis.culprit import culprit_frame
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.recursion import innermost_recursion
 from tracetool.lazy import regex
 from tracetool.model import Frame, FrameRole, Incident, Stack
@@ -105,7 +106,7 @@ def _dump_parts(incident: Incident) -> list[str]:
         # The end of the chain stays the same when a rule learns to name it better.
         rule, positions = "hang", end
     else:
-        threads = sorted(incident.dump.threads, key=_place_in_snapshot)[:1]
+        threads = sorted(dump_of(incident).threads, key=_place_in_snapshot)[:1]
         rule, positions = "snapshot", [it.position for it in threads if it.frame]
     stacks = [_as_a_debugger_shows(incident.stacks[at]) for at in positions]
     places = sorted({" < ".join(_frames(it, FRAMES_OF_A_WAIT)) for it in stacks})

@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.errors import signal_of
 from tracetool.analysis.failures import Failure, Part, has_gone_on, is_uncaught
 from tracetool.model import Frame, Incident, outermost_python_frames
@@ -41,7 +42,7 @@ def mark_survived_until_hang(failures: list[Failure]) -> None:
 def _lacks_a_waker(failure: Failure) -> bool:
     """Whether only the doubt that its dump is whole keeps it from being a hang."""
     is_unsure = failure.incident.kind == "snapshot" and failure.rules == {"no-waker"}
-    return is_unsure and all(it.is_blocked for it in failure.incident.dump.threads)
+    return is_unsure and all(it.is_blocked for it in dump_of(failure.incident).threads)
 
 
 def _precedes_hang(failure: Failure, hang: Failure) -> bool:

@@ -52,7 +52,7 @@ from tracetool.logs.shapes import Grammar, Shape
 from tracetool.model import Note, Stack
 from tracetool.symbols.demangle import demangle
 from tracetool.symbols.names import bare_name
-from tracetool.symbols.tokens import MAX_NESTING, is_too_deep
+from tracetool.symbols.tokens import is_too_deep
 
 # A line has the first shape that fits it, so a format stands before those that it resembles.
 FORMATS = (
@@ -148,5 +148,5 @@ def _name_frames(stack: Stack, notes: set[Note]) -> None:
             if function[0] in "_?":
                 function = frame.function = demangle(function)
             frame.name = bare_name(function)
-            if len(function) > MAX_NESTING and is_too_deep(function):
+            if len(function) > limits.MAX_NESTING and is_too_deep(function):
                 notes.add(Note(limits.NESTING_NOTE))

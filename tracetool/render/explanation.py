@@ -1,5 +1,6 @@
 """What failed, in words: a failure's headline, and the lines that stand below it."""
 
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.errors import message_of
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.words import clip
@@ -80,7 +81,7 @@ def _dump_headline(incident: Incident, has_lead: bool) -> str:
     signal = incident.error.signal if incident.error else None
     if signal and signal not in ("SIGINT", "SIGSTOP"):
         return f"Stopped by {signal}, which is no fault in itself; no deadlock found"
-    if incident.facts.all_threads and all(it.is_blocked for it in incident.dump.threads):
+    if incident.facts.all_threads and all(it.is_blocked for it in dump_of(incident).threads):
         return "Snapshot: every thread is waiting, but no deadlock rule fits"
     return "Snapshot: the log states no fault, and no deadlock was found"
 

@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.syntax import Syntax
 
 from tracetool.analysis import words
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.folding import MARKS, Folder, Row
 from tracetool.analysis.hang.progress import read_threads
 from tracetool.model import Format, Stack
@@ -113,7 +114,7 @@ def _section(failure: FailureView) -> Section:
     incident = failure.incident
     picture = None
     if incident.dump and incident.findings:
-        picture = waits.picture(incident.dump, incident.findings[0])
+        picture = waits.picture(dump_of(incident), incident.findings[0])
     leaves = _thread_leaves(failure)
     return Section(failure, picture, Tree(leaves).branches, _other_stacks(failure, leaves))
 
@@ -121,7 +122,7 @@ def _section(failure: FailureView) -> Section:
 def _thread_leaves(failure: FailureView) -> list[Leaf]:
     """Its threads for the tree, or none if they are few and all shown already."""
     incident = failure.incident
-    threads = incident.dump.threads if incident.dump else read_threads(incident)
+    threads = dump_of(incident).threads if incident.dump else read_threads(incident)
     threads = [it for it in threads if it.stack.thread or it.stack.purpose != "failed"]
     if len(threads) <= min(len(failure.stacks), FEW_THREADS):
         return []

@@ -5,6 +5,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from tracetool.analysis.culprit import culprit_frame, users_frame
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.roles import built_in_roles
 from tracetool.analysis.words import called, place, source_of
@@ -106,7 +107,7 @@ def _with_place(frame: Frame) -> str:
 
 def _end_of_waits(incident: Incident) -> str:
     """Where no rule fits, the chain of waits still leads to one thread."""
-    chain = incident.dump.chain if incident.dump.threads else None
+    chain = dump_of(incident).chain if dump_of(incident).threads else None
     if not chain or not (chain.links or incident.kind == "hang"):
         return ""
     end = chain.end

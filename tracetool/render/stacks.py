@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 
 from tracetool.analysis.culprit import first_own_frame, users_frame
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.folding import Folder, Mark, Row
 from tracetool.analysis.hang.states import read_thread
 from tracetool.analysis.hang.threads import Thread, in_words
@@ -34,7 +35,7 @@ def view_stacks(incident: Incident, full: bool, most: int) -> tuple[list[StackVi
             StackView(heading_of([stack]), Folder(stack, marks[at]).unfolded())
             for at, stack in enumerate(stacks)
         ], []
-    threads = incident.dump.threads if incident.dump else _bystanders(incident)
+    threads = dump_of(incident).threads if incident.dump else _bystanders(incident)
     groups = _equal_threads(threads, _involved(incident))
     if incident.dump:
         chosen = _of_dump(incident, groups)
@@ -90,7 +91,7 @@ def marks_of(incident: Incident) -> dict[int, dict[int, Mark]]:
 def _involved(incident: Incident) -> list[int]:
     """The stacks of the findings, or else of the chain of waits from its end."""
     found = [at for finding in incident.findings for at in finding.stacks]
-    chain = incident.dump.chain if incident.dump and incident.dump.threads else None
+    chain = dump_of(incident).chain if incident.dump and dump_of(incident).threads else None
     return found or ([it.position for it in chain.threads[::-1]] if chain and chain.links else [])
 
 

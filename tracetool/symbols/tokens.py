@@ -5,8 +5,7 @@ from functools import lru_cache
 from msgspec import Struct
 
 from tracetool.lazy import regex
-
-MAX_NESTING = 100
+from tracetool.limits import MAX_NESTING
 
 CLOSERS = {"<": ">", "(": ")", "[": "]", "{": "}"}
 
@@ -32,24 +31,24 @@ Item = str | Bracket
 
 
 def tokenize(symbol: str) -> list[Item]:
-    """Words, punctuation and nested groups. What lies deeper than MAX_NESTING is dropped."""
+    """Words, punctuation and nested brackets. What lies deeper than MAX_NESTING is dropped."""
     root = Bracket("", [])
-    open_groups = [root]
+    open_brackets = [root]
     for token in TOKEN.findall(symbol):
-        top = open_groups[-1]
+        top = open_brackets[-1]
         if token in CLOSERS:
-            if len(open_groups) > MAX_NESTING:
+            if len(open_brackets) > MAX_NESTING:
                 break
             bracket = Bracket(token, [])
             top.items.append(bracket)
-            open_groups.append(bracket)
+            open_brackets.append(bracket)
         elif token == CLOSERS.get(top.opener):
-            open_groups.pop().closed = True
-        elif token == ")" and any(bracket.opener == "(" for bracket in open_groups):
+            open_brackets.pop().closed = True
+        elif token == ")" and any(bracket.opener == "(" for bracket in open_brackets):
             # The `<` in between was a comparison, as in `(N < 3)`.
-            while open_groups[-1].opener != "(":
-                open_groups.pop()
-            open_groups.pop().closed = True
+            while open_brackets[-1].opener != "(":
+                open_brackets.pop()
+            open_brackets.pop().closed = True
         else:
             top.items.append(token)
     return root.items

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.hang import diagnose_hang
 from tracetool.analysis.hang.threads import Thread
 from tracetool.analysis.rule import Rule, rule
@@ -24,7 +25,7 @@ ADVICE = {
 
 def explain_processes(incidents: list[Incident]) -> None:
     """Give a deadlock between processes its finding, and mark those that only stand by."""
-    dumps = [it for it in incidents if it.dump and it.dump.threads]
+    dumps = [it for it in incidents if it.dump and dump_of(it).threads]
     by_pid = {pid: it for it in dumps if (pid := _pid(it))}
     _recognise_forks(by_pid)
     for stuck in _cycles(by_pid) or _guessed_cycles(by_pid):
@@ -46,13 +47,13 @@ def explain_processes(incidents: list[Incident]) -> None:
 
 def _end(incident: Incident) -> Thread:
     """The thread at which its chain of waits ends."""
-    end: Thread = incident.dump.chain.end
+    end: Thread = dump_of(incident).chain.end
     return end
 
 
 def _pid(incident: Incident) -> int | None:
     """On Linux it is the id of the first thread."""
-    pid: int | None = incident.facts.pid or incident.dump.main.stack.lwp
+    pid: int | None = incident.facts.pid or dump_of(incident).main.stack.lwp
     return pid
 
 
@@ -60,7 +61,12 @@ def _recognise_forks(by_pid: dict[int, Incident]) -> None:
     """An awaited child that has not called exec has its one thread at the address of a parent's."""
     for parent in (it for it in by_pid.values() if not it.facts.children):
         pid = _end(parent).child if _end(parent).state == "child" else None
-        if not pid or not (child := by_pid.get(pid)) or child is parent or not child.dump.is_alone:
+        if (
+            not pid
+            or not (child := by_pid.get(pid))
+            or child is parent
+            or not dump_of(child).is_alone
+        ):
             continue
         if (address := _end(child).stack.pthread) and address == _end(parent).stack.pthread:
             parent.facts.children, child.facts.forked = (pid,), True
@@ -199,7 +205,7 @@ def process_deadlock(dumps: list[Incident]) -> Finding | None:
             "most likely to a pipe that only its parent reads."
         )
         # A parent with other threads may be reading in one of them.
-        is_reading = any(it.state in ("input", "running") for it in dumps[0].dump.threads)
+        is_reading = any(it.state in ("input", "running") for it in dump_of(dumps[0]).threads)
         finding.confidence = "possible" if is_reading else "likely"
     return finding
 
@@ -218,6 +224,6 @@ def _describe_cycle(finding: Finding, dumps: list[Incident]) -> None:
         finding.cycle += [f"process {_pid(incident)}", "exit" if is_reaping else what]
     why = "No other process can end these waits." if dumps[1:] else "Only it has the other end."
     finding.summary = clip(f"{listed(waits, 3)}. {why}", MAX_SUMMARY)
-    others = [it for dump in dumps for it in dump.dump.threads if it is not _end(dump)]
+    others = [it for dump in dumps for it in dump_of(dump).threads if it is not _end(dump)]
     is_open = any(it.has_moved or it.may_go_on or it.state == "input" for it in others)
     finding.confidence = "possible" if is_open else "certain"
