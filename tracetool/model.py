@@ -262,6 +262,8 @@ class Facts(Struct):
     earlier_sample: list[Stack] = []
     # The text above a dump that states no fault speaks of a crash.
     is_said_to_crash: bool = False
+    # An assertion that failed just above a dump. Many are only warnings, so the stack must agree.
+    failed_check: str | None = None
     # A time limit struck, and the dump or the error is for that.
     timed_out: bool = False
     # SIGABRT follows such an error.

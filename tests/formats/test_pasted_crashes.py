@@ -207,3 +207,50 @@ def test_a_compilers_check_finds_a_buffer_overflow(what, words):
     incident = incident_of(f"*** {what} detected ***: terminated\n{ABORTING}{CALLERS}")
     assert rules(incident) == [("buffer-overflow", "certain")]
     assert words in incident.findings[0].summary and "in load" in incident.findings[0].summary
+
+
+PRECONDITION = "load: assertion 'path != NULL' failed"
+CRITICAL = f"(shop:71): Shop-CRITICAL **: 10:30:16.238: {PRECONDITION}\n"
+LOGGING = """\
+#0  0x00007f0000000100 in g_logv () from /lib/libglib-2.0.so.0
+#1  0x00007f0000000200 in g_log () from /lib/libglib-2.0.so.0
+"""
+WRAPPER = "#2  0x0000555555555100 in shop_return_if_fail_warning (line=8) at checks.h:3\n"
+TRAP = "Program received signal SIGTRAP, Trace/breakpoint trap.\n"
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        LOGGING,
+        TRAP + LOGGING,
+        TRAP + LOGGING + WRAPPER,
+        ABORTING + "#1  0x00007f0000000200 in g_assertion_message () from /lib/libglib-2.0.so.0\n",
+        "",
+    ],
+    ids=["no banner", "a trap", "a wrapper", "an abort", "cut off"],
+)
+def test_an_assertion_above_a_stack_that_reports_one_is_its_error(top):
+    incident = incident_of(f"{CRITICAL}\nHere is the backtrace\n{top}{CALLERS}")
+    assert (incident.kind, incident.error.message) == ("exception", PRECONDITION)
+    assert culprit(incident).name == "load"
+
+
+@pytest.mark.parametrize(
+    "top",
+    [
+        "Program received signal SIGSEGV, Segmentation fault.\n",
+        ABORTING,
+        "#0  0x00007f0000000100 in poll () from /lib/libc.so.6\n",
+        "#7  0x0000555555555100 in parse () at shop.cc:3\n",
+    ],
+    ids=["a fault", "a plain abort", "a wait", "another function"],
+)
+def test_an_assertion_that_only_warned_is_not_the_error_of_a_later_stack(top):
+    error = incident_of(CRITICAL + top + CALLERS).error
+    assert not error or "assertion" not in error.message
+
+
+def test_glibs_assertion_is_read_where_its_two_lines_were_joined():
+    incident = incident_of("** Shop:ERROR:shop.c:8:load: assertion failed: (path)\n")
+    assert (incident.error.message, incident.error.line) == ("assertion failed: (path)", 8)

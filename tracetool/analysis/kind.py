@@ -46,10 +46,16 @@ def kind_of(incident: Incident) -> Kind:
         return "exception" if any("throwing" in it.roles for it in stack.frames) else "signal"
     if any("waiting" in it.roles for it in stack.frames[:TOP_FRAMES]):
         return "snapshot"
-    if incident.facts.is_said_to_crash:
+    if incident.facts.is_said_to_crash or _is_cut_at_check(incident, stack):
         return "signal"
     # A program prints its own stack when something has gone wrong.
     return "exception" if stack.format.starts_in_printer else "snapshot"
+
+
+def _is_cut_at_check(incident: Incident, stack: Stack) -> bool:
+    """People cut off the frames that report an assertion, and paste from its function on."""
+    top = stack.frames[0]
+    return bool(top.index and (incident.facts.failed_check or "").startswith(f"{top.name}: "))
 
 
 def _raised_a_failure(stack: Stack) -> bool:
@@ -101,6 +107,16 @@ def add_error_in_arguments(incident: Incident) -> None:
     elif error and incident.facts.last_lines and _says_why(reporting):
         incident.kind, error.is_guessed = "exception", True
         error.message = GLIB_HEADER.sub("", incident.facts.last_lines[-1])
+    elif incident.facts.failed_check and (
+        _says_why(reporting) or _asserts(reporting) or _is_cut_at_check(incident, stack)
+    ):
+        error = incident.error = incident.error or Error()
+        incident.kind, error.is_guessed = "exception", True
+        error.message = incident.facts.failed_check
+
+
+def _asserts(reporting: list[Frame]) -> bool:
+    return any("assert" in (it.name or "") for it in reporting)
 
 
 def _says_why(reporting: list[Frame]) -> bool:

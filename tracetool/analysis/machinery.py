@@ -36,11 +36,15 @@ def refine_roles(incident: Incident) -> None:
     is_cut = stack.format.is_debugger and top.index and len(incident.stacks) == 1
     if is_cut and "helper" in top.roles and not (error and error.function):
         top.roles |= {"reporting"}  # People cut off `abort`, and paste from its caller on.
-    if not error:
-        return
-    if error.signal == "SIGTRAP" and "helper" in top.roles:
+    is_trap = error.signal == "SIGTRAP" if error else incident.facts.failed_check
+    if is_trap and "helper" in top.roles:
         top.roles |= {"reporting"}  # GLib's fatal messages end in a trap, not in `abort`.
-    if error.function and incident.facts.aborts and not stack.format.starts_in_constructor:
+    if (
+        error
+        and error.function
+        and incident.facts.aborts
+        and not stack.format.starts_in_constructor
+    ):
         _mark_failed_check(stack.frames[:HANDLER_DEPTH], bare_name(error.function))
 
 

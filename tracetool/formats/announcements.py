@@ -63,11 +63,15 @@ FAILURE = regex(
 )
 SITE = regex(r"(?P<file>[^\s:(\[]+\.(?:c|cc|cpp|h|hpp))(?::? |:|, line )(?P<line>\d{1,9})\b")
 FAILED_CHECK = regex(r"(?i)assert|\binvariant|\bcheck failed")
+QUOTED_CHECK = regex(
+    r"(?:\b[A-Za-z_]\w*: )?\b[Aa]ssertion (?:[`'‘\"].{1,500}['’\"] failed|failed: .+)"
+)
 IN_FUNCTION = regex(r"\bIn function '(.+?)'")
 # The header of a logger that is not known, as far as its time shows it.
 STAMP = regex(r"^.{0,40}?\d\d:\d\d:\d\d[\d.,+Z]*\]? ")
 # How many lines below a signal's may give its address, and above a trace its error.
 ADDRESS_LINES, ERROR_LINES = 4, 6
+CHECK_COLUMNS = 1_000
 
 
 def read_fatal_signal(lines: Lines) -> Iterator[Event]:
@@ -170,11 +174,13 @@ def _error(line: Line, said: list[Line]) -> Error:
 
 def with_crash_above(lines: Lines, dump: Printout) -> Printout:
     """A pasted dump often lacks its banner, and only the words above say that it is a crash's."""
+    above = [it.text for it in lines.above()]
     if not dump.error:
-        above = (it.text for it in lines.above())
         dump.facts.is_said_to_crash = any(
             CRASH.search(it) or NAMED_SIGNAL.search(it) for it in above
         )
+    checks = (QUOTED_CHECK.search(it[:CHECK_COLUMNS]) for it in reversed(above))
+    dump.facts.failed_check = next((it[0] for it in checks if it), None)
     return dump
 
 

@@ -143,6 +143,7 @@ class Merged:
         facts.clues += [it for it in other.clues if it not in facts.clues]
         facts.all_threads |= other.all_threads
         facts.is_said_to_crash |= other.is_said_to_crash
+        facts.failed_check = facts.failed_check or other.failed_check
         facts.was_live |= other.was_live
         facts.forked |= other.forked
         facts.children = facts.children or other.children
