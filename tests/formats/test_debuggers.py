@@ -138,3 +138,53 @@ def test_pt_pmp_counts_the_threads_of_each_stack():
         ("lock", None, 9),
     ]
     assert [it.label for it in printout_of(log).stacks] == ["7 threads", None]
+
+
+def lldb_step(index, name):
+    return (
+        f"    frame #{index}: 0x0000555555557ff6 app`{name} at geo.cc:8:3\n"
+        "   7   \t{\n-> 8   \t  return f();\n   9   \t}\n"
+    )
+
+
+GDB_STOP = "Program received signal SIGSEGV, Segmentation fault.\n"
+SOURCE = "8\t  return f();\n"
+GDB_AREA = f"{GDB_STOP}0x0000555555555131 in area (s=0x5555) at geo.cc:8\n{SOURCE}"
+GDB_UP = f"(gdb) up\n#1  0x0000555555555161 in run () at geo.cc:8\n{SOURCE}"
+LLDB_AREA = f"{STOP}\n{lldb_step(0, 'area')}"
+LLDB_UP = f"(lldb) up\n{lldb_step(1, 'run')}"
+WALKS = {
+    "gdb's stop": (GDB_AREA, ["area"]),
+    "with no address": (f"{GDB_STOP}area (s=0x5555) at geo.cc:8\n{SOURCE}", ["area"]),
+    "gdb's up": (GDB_AREA + GDB_UP, ["area", "run"]),
+    "gdb's up in another thread": (
+        f"{GDB_AREA}(gdb) thread 2\n[Switching to thread 2 (Thread 0x7f00 (LWP 8))]\n{GDB_UP}",
+        ["area"],
+    ),
+    "lldb's stop": (LLDB_AREA + "(lldb) p side\n", ["area"]),
+    "lldb's up": (LLDB_AREA + LLDB_UP, ["area", "run"]),
+    "up, down and up": (
+        f"{LLDB_AREA}{LLDB_UP}(lldb) down\n{lldb_step(0, 'area')}{LLDB_UP}",
+        ["area", "run"],
+    ),
+    "lldb's up in another thread": (
+        f"{LLDB_AREA}(lldb) t 2\n* thread #2, name = 'io'\n{lldb_step(0, 'idle')}{LLDB_UP}",
+        ["area"],
+    ),
+    "a backtrace after them": (
+        f"{LLDB_AREA}{LLDB_UP}(lldb) bt\n{lldb('area + 4', 'run + 4', 'main + 9')}",
+        ["area", "run", "main"],
+    ),
+}
+
+
+@pytest.mark.parametrize(("log", "names"), WALKS.values(), ids=WALKS)
+def test_the_frames_of_a_stop_and_of_each_up_stand_in_for_a_backtrace(log, names):
+    incident = incident_of(log)
+    assert [[it.name for it in stack.frames] for stack in incident.stacks] == [names]
+    assert culprit(incident).name == "area"
+
+
+def test_the_one_frame_of_an_abort_is_no_stack():
+    stop = "Program received signal SIGABRT, Aborted.\n"
+    assert not incident_of(f"{stop}0x00007f0000000100 in raise () from /lib/libc.so.6\n").stacks

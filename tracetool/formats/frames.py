@@ -5,9 +5,10 @@ from functools import lru_cache
 
 from tracetool import limits
 from tracetool.formats.cursor import Lines
+from tracetool.formats.signals import CRASHES, FAULTS
 from tracetool.logs.lines import Line
 from tracetool.logs.shapes import Role, Shape
-from tracetool.model import Frame
+from tracetool.model import Error, Frame
 
 # How many other lines may stand inside a stack.
 STACK_GAP = 50
@@ -60,6 +61,19 @@ def named_frame(name: str | None, file: str | None, line: int | None) -> Frame:
 
 def is_next(index: int, above: Frame | None) -> bool:
     return index == ((above.index or 0) + 1 if above else 0)
+
+
+def add_step(walk: list[Frame], frame: Frame) -> None:
+    """A debugger shows one frame at a stop, and one more for each `up`."""
+    if (frame.index or 0) == len(walk):
+        walk.append(frame)
+
+
+def shows_fault(walk: list[Frame], error: Error | None) -> bool:
+    """The one frame of a fault is where it happened, but that of an abort is only `raise`."""
+    if not (walk and error):
+        return False
+    return error.signal in (CRASHES if len(walk) > 1 else FAULTS)
 
 
 @lru_cache(maxsize=4096)

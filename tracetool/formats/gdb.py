@@ -7,11 +7,13 @@ from tracetool.formats.announcements import with_crash_above
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
 from tracetool.formats.faulthandler import PY_BT
+from tracetool.formats.frames import add_step, shows_fault
 from tracetool.formats.gdb_frames import (
     FRAME,
     HIDDEN_HANDLER,
     UNMARKED_FRAME,
     Calls,
+    frame_of_stop,
     read_gdb_frames,
 )
 from tracetool.formats.observed import observe
@@ -120,6 +122,8 @@ class Session:
         # The lone frame that shows where the debugger stands, and whether nothing has followed it.
         self.echo = Frame()
         self.ends_in_echo = False
+        # The thread that stopped, as far as such frames have shown it.
+        self.walk: list[Frame] = []
         # The last line that the program printed. Only below gdb's own is it no reporter's prose.
         self.last_words: list[str] = []
         above = [it for it in lines.above() if it.text]
@@ -131,11 +135,15 @@ class Session:
     def hear(self, line: Line) -> None:
         if not self.dump.kind:
             self.last_words = [line.text.strip()]
+        elif not (self.walk or self.command or self.lines.gap) and (frame := frame_of_stop(line)):
+            self.walk.append(frame)
 
     def finish(self) -> Printout | None:
         dump = self.dump
         if dump.facts.was_live and dump.stacks:
             dump.facts.last_lines = self.last_words
+        if not dump.stacks and shows_fault(self.walk, dump.error):
+            dump.stacks.append(Stack(GDB, frames=self.walk))
         if self.ends_in_echo and not dump.stacks and self.echo.index is not None:
             self.add_stack([self.echo])
         is_pause = (
@@ -183,6 +191,8 @@ class Session:
         is_asked = BACKTRACE.match(self.command) and frames and frames[0].index is not None
         if len(frames) == 1 and not is_asked:
             self.echo, self.ends_in_echo = frames[0], not has_source
+            if self.dump.kind and self.selected[0] in (None, self.stopped[0]):
+                add_step(self.walk, frames[0])
         elif frames:
             self.add_stack(frames)
         return bool(frames)
@@ -214,6 +224,8 @@ class Session:
         dump, match = self.dump, line.match
         if match and line.shape is PROMPT:
             self.command = match["command"]
+            if self.command in ("c", "cont", "continue"):
+                self.walk = []  # The program's own handler may now print the whole stack.
         elif match and line.shape is STOP:
             self.stop(match)
         elif line.shape is CUDA_STOP:

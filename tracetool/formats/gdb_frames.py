@@ -108,6 +108,12 @@ def read_gdb_frames(lines: Lines, calls: Calls) -> tuple[list[Frame], bool]:
     return frames, False
 
 
+def frame_of_stop(line: Line) -> Frame | None:
+    """At the start of a source line, gdb shows a stop with neither number nor address."""
+    match = DAMAGED_FRAME.pattern.match(f"#0 {line.text.strip()}")
+    return _whole(match) if match and match["file"] else None
+
+
 def _repeated(matches: list[Match], first: int, calls: Calls) -> Iterator[Frame]:
     """Threads and recursions repeat a call with other values, so it is taken apart only once."""
     for index, match in enumerate(matches, first):

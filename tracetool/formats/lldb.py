@@ -5,7 +5,14 @@ from collections.abc import Iterator
 from tracetool.formats.announcements import with_crash_above
 from tracetool.formats.cursor import Lines
 from tracetool.formats.events import Event, Printout
-from tracetool.formats.frames import address_of, is_next, number_of, read_frames
+from tracetool.formats.frames import (
+    add_step,
+    address_of,
+    is_next,
+    number_of,
+    read_frames,
+    shows_fault,
+)
 from tracetool.formats.signals import signal_in
 from tracetool.lazy import regex
 from tracetool.logs.lines import Line
@@ -45,6 +52,8 @@ def read_session(lines: Lines) -> Iterator[Event]:
     dump, is_asked = Printout(LLDB), False
     # On a stop lldb shows one frame of each thread, which a backtrace then repeats.
     echoes: list[Stack] = []
+    # The thread that failed, as far as its stop and each `up` have shown it.
+    walk, is_selected = Stack(LLDB), False
     for line in lines.following(SESSION_GAP):
         if prompt := line.fit(PROMPT):
             words = prompt["command"].split()
@@ -56,12 +65,20 @@ def read_session(lines: Lines) -> Iterator[Event]:
         elif line.shape is THREAD or line.shape is FRAME:
             stack = _stack(lines, line, dump)
             is_echo = len(stack.frames) == 1 and not is_asked
+            if stack.purpose == "failed" and not walk.frames:
+                walk.thread, walk.label = stack.thread, stack.label
+            if stack.thread:
+                is_selected = stack.thread == walk.thread
+            if is_echo and is_selected:
+                add_step(walk.frames, stack.frames[0])
             if not is_echo:
                 dump.stacks.append(stack)
             elif not lines.take_next(SOURCE, SOURCE_GAP):
                 echoes.append(stack)
         elif line.is_foreign:
             break
+    if not dump.stacks and shows_fault(walk.frames, dump.error):
+        echoes = [walk, *(it for it in echoes if it.thread not in (None, walk.thread))]
     shown = {it.thread for it in dump.stacks}
     if shown.isdisjoint(it.thread for it in echoes):
         dump.stacks += echoes
