@@ -216,3 +216,56 @@ def test_the_stack_of_a_launch_that_blocks_is_not_doubted(text):
 )
 def test_the_advice_fits_the_assertion(condition, advice):
     assert incident_of(assertion(condition) + TRIGGERED).findings[0].advice.startswith(advice)
+
+
+@pytest.mark.parametrize(
+    ("frames", "caller"),
+    [
+        (["png_read_row (png=0x0) from /usr/lib/libpng16.so.16", "load", "main"], "load"),
+        (["at::native::add (self=0x0) at Add.cpp:4", "step", "main"], "step"),
+        (["start (camera=0x0) from /vendor/lib/libcamera.so", libc("clone")], "your code"),
+    ],
+)
+def test_a_null_inside_a_library_is_not_the_users_to_handle(frames, caller):
+    (finding,) = incident_of(crash(frames)).findings
+    assert finding.advice.startswith(f"The fault is inside a library. Check what {caller} passes")
+
+
+@pytest.mark.parametrize("top", [[], [libc("strlen")]])
+def test_a_null_in_the_users_code_is_theirs_to_handle(top):
+    (finding,) = incident_of(crash(top, method("Cart::total", 0), "main")).findings
+    assert "handle the null" in finding.advice
+
+
+@pytest.mark.parametrize(
+    ("check", "summary"),
+    [
+        ("__stack_chk_fail", "The stack was found overwritten at a return in pack."),
+        ("__chk_fail", "A call in pack was about to go past the end of a buffer."),
+    ],
+)
+def test_an_overrun_is_known_by_its_frames_where_the_message_is_lost(check, summary):
+    assert said(aborted(libc(check), "pack", "main")) == f"certain buffer-overflow: {summary}"
+
+
+USE_AFTER_FREE = """\
+==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x602000000010
+    #0 0x55a8143b635 in draw /src/a.c:15
+    #1 0x55a8143b700 in main /src/a.c:30
+"""
+FREED = """\
+freed by thread T0 here:
+    #0 0x7f08143b635 in free (/lib/libasan.so.8+0xb6a8)
+    #1 0x7f08143c635 in g_free (/lib/libglib-2.0.so.0+0x5a8)
+    #2 0x55a8143b800 in close_tab /src/a.c:9
+"""
+
+
+def test_a_block_is_freed_by_the_caller_of_a_wrapper_of_free():
+    assert said(USE_AFTER_FREE + FREED).endswith("the block was freed in close_tab (a.c:9).")
+
+
+@pytest.mark.parametrize("history", ["", FREED])
+def test_the_advice_points_to_a_blocks_history_only_if_the_log_has_it(history):
+    (finding,) = incident_of(USE_AFTER_FREE + history).findings
+    assert ("other stacks" in finding.advice) == bool(history)

@@ -10,6 +10,8 @@ from tracetool.report import Position
 SIGN_FRAMES = 20
 FRAMEWORKS = ("at::", "torch::", "c10::", "c10d::", "paddle::", "phi::", "gloo::")
 INSTALLED = ("-packages/", "/usr/lib", "/lib/x86_64-", "/lib/aarch64-", "/lib64/")
+# Where Android and macOS keep their own libraries.
+SYSTEM_FOLDERS = ("/system/", "/vendor/", "/apex/", "/System/Library/")
 ENTRY_POINT = regex(r".*/bin/[^/.]+$")
 NOT_USERS: set[FrameRole] = {"system", "library", "dispatch", "framework", "plumbing", "binding"}
 
@@ -75,11 +77,20 @@ def users_frame(stack: Stack) -> int | None:
     return next((at for at, frame in enumerate(stack.frames) if _is_users(frame)), None)
 
 
+def is_librarys(frame: Frame) -> bool:
+    """Whether its place or its name shows it to be of a library that the user only installed."""
+    is_known = not frame.roles.isdisjoint(("library", "framework", "dispatch", "interpreter"))
+    return is_known or _is_installed(frame) or (name_of(frame) or "").startswith(FRAMEWORKS)
+
+
+def _is_installed(frame: Frame) -> bool:
+    module, is_header = frame.module or "", (frame.file or "").startswith("/usr/include/")
+    return is_header or module.startswith(SYSTEM_FOLDERS) or any(it in module for it in INSTALLED)
+
+
 def _is_users(frame: Frame) -> bool:
     name = name_of(frame)
-    is_header = (frame.file or "").startswith("/usr/include/")
-    is_installed = is_header or any(it in (frame.module or "") for it in INSTALLED)
-    is_installed |= _is_entry_point(frame)
+    is_installed = _is_installed(frame) or _is_entry_point(frame)
     is_framework = not name or name.startswith(FRAMEWORKS) or (frame.file or "").startswith("<")
     is_notebook = (frame.file or "").startswith("<ipython")
     return (is_notebook or not (is_installed or is_framework)) and frame.roles.isdisjoint(NOT_USERS)

@@ -1,6 +1,6 @@
 """Why native code crashed."""
 
-from tracetool.analysis.culprit import culprit_frame
+from tracetool.analysis.culprit import culprit_frame, find_caller, is_librarys
 from tracetool.analysis.errors import find_role, in_culprit, message_of, signal_of
 from tracetool.analysis.recursion import innermost_recursion
 from tracetool.analysis.rule import Rule, rule
@@ -22,6 +22,7 @@ HEAP_MESSAGE = regex(
 OVERRUN_MESSAGE = regex(r"(?:\*\*\* )?(?:(?P<stack>stack smashing)|buffer overflow) detected")
 VALGRIND_FREE = regex(r"(?:Invalid|Mismatched) free\(\)")
 BLOCK_HISTORY = regex(r"^freed|alloc'd")
+FREEING = ("system", "free-wrapper")
 MALLOC_OWN = ("sysmalloc", "_int_malloc", "_int_free", "_int_realloc", "munmap_chunk")
 PURE_VIRTUAL_MESSAGE = regex(r"(?is).{0,60}virtual (?:method called|function c)")
 OVERFLOW_MESSAGE = regex(r"stack[- ]overflow|overflowed its stack|maximum recursion depth")
@@ -97,7 +98,21 @@ def null_dereference(incident: Incident) -> Finding | None:
         return None
     if stack_overflow(incident):
         return None
-    return Finding(found[0] if incident.error else "possible", found[1])
+    confidence = found[0] if incident.error else "possible"
+    return Finding(confidence, found[1], advice=_advice_for_library(incident))
+
+
+def _advice_for_library(incident: Incident) -> str:
+    """Nothing if the fault may be in the user's own code, where the null can be handled."""
+    culprit, at = culprit_frame(incident), find_caller(incident)
+    if not culprit or not is_librarys(culprit):
+        return ""
+    caller = incident.stacks[at.stack].frames[at.frame] if at else None
+    return (
+        f"The fault is inside a library. Check what {called(caller) if caller else 'your code'} "
+        "passes to it: a null, freed or uninitialised object. If that is sound, try another "
+        "version of the library, and report this stack to its makers."
+    )
 
 
 def _null_evidence(incident: Incident) -> tuple[Confidence, str] | None:
@@ -147,13 +162,13 @@ def heap_corruption(incident: Incident) -> Finding | None:
     if incident.error and (checker := _checker_of_heap(incident, message)):
         summary = f"{checker} caught {incident.error.type}{in_culprit(incident)}"
         for stack in incident.stacks:
-            own = next((it for it in stack.frames if "system" not in it.roles), None)
+            own = next((it for it in stack.frames if it.roles.isdisjoint(FREEING)), None)
             if own and (stack.label or "").startswith("freed"):
                 summary += f"; the block was freed in {called(own)} ({place(own)})"
-        advice = (
-            "Fix the access or the block's lifetime; the other stacks show the block's history."
-        )
-        return Finding("certain", summary + ".", advice=advice)
+        advice = "Fix the access or the block's lifetime"
+        if any(it.purpose == "history" for it in incident.stacks):
+            advice += "; the other stacks show the block's history"
+        return Finding("certain", summary + ".", advice=advice + ".")
     error = incident.error
     if error and not error.type and (HEAP_MESSAGE.search(message) or error.function in MALLOC_OWN):
         summary = f'the allocator reported "{clip(message, 120)}"{in_culprit(incident)}'
@@ -189,9 +204,12 @@ def _checker_of_heap(incident: Incident, message: str) -> str | None:
     "-fsanitize=address shows the access.",
 )
 def buffer_overflow(incident: Incident) -> Finding | None:
-    if not (stated := OVERRUN_MESSAGE.match(message_of(incident))):
+    stated = OVERRUN_MESSAGE.match(message_of(incident))
+    # The message goes to the terminal, so a core or a system's report has only the frames.
+    protector = find_role(incident, "stack-check")
+    if not (stated or protector or find_role(incident, "size-check")):
         return None
-    if stated["stack"]:
+    if stated["stack"] if stated else protector:
         summary = f"the stack was found overwritten at a return{in_culprit(incident)}."
     else:
         summary = f"a call{in_culprit(incident)} was about to go past the end of a buffer."
