@@ -254,3 +254,46 @@ def test_an_assertion_that_only_warned_is_not_the_error_of_a_later_stack(top):
 def test_glibs_assertion_is_read_where_its_two_lines_were_joined():
     incident = incident_of("** Shop:ERROR:shop.c:8:load: assertion failed: (path)\n")
     assert (incident.error.message, incident.error.line) == ("assertion failed: (path)", 8)
+
+
+def test_frames_that_a_filter_indents_below_their_caller_are_of_one_stack():
+    log = """\
+#0  0x0000555555555208 in on_click () at shop.cc:8
+#3  0x00007f0000000300 in <emit signal clicked on instance 0x5555> (id=1) at gsignal.c:30
+    #1  0x00007f0000000100 in g_closure_invoke () at gclosure.c:10
+    #2  0x00007f0000000200 in g_signal_emit_valist () at gsignal.c:20
+#4  0x0000555555555309 in main () at shop.cc:20
+"""
+    assert [[it.index for it in stack.frames] for stack in incident_of(log).stacks] == [
+        [0, 1, 2, 3, 4]
+    ]
+
+
+def test_a_frame_of_valgrind_that_is_wrapped_and_indented_does_not_end_its_stack():
+    log = """\
+Invalid read of size 1
+   at 0x4C2E0E2: strlen (in /usr/libexec/valgrind/
+      vgpreload_memcheck-amd64-linux.so)
+   by 0x10A925: load (shop.c:8)
+"""
+    assert names(incident_of(log)) == [["strlen", "load"]]
+
+
+@pytest.mark.parametrize("name", ["__sprintf_chk", "vasprintf", "StrstrInterceptorCommon"])
+def test_a_checked_variant_of_a_libc_function_is_not_the_culprit(name):
+    log = f"{TRAP.replace('SIGTRAP', 'SIGSEGV')}#0  0x00007f0000000100 in {name} ()\n{CALLERS}"
+    assert culprit(incident_of(log)).name == "load"
+
+
+def test_the_abort_that_ends_a_handler_does_not_name_the_fault():
+    error = incident_of(f"shop: caught signal 11\n{CALLERS}Aborted (core dumped)\n").error
+    assert (error.signal, error.message) == ("SIGSEGV", None)
+
+
+def test_an_uncaught_exceptions_message_goes_on_to_the_heading_of_its_trace():
+    fields = "Code: 7\nReason: the cart is empty\nRetry: no"
+    log = (
+        "terminate called after throwing an instance of 'shop::Error'\n"
+        f"  what():  Checkout failed\n{fields}\nStack trace:\n# 0  shop::pay()\n# 1  shop::run()\n"
+    )
+    assert incident_of(log).error.message == f"Checkout failed\n{fields}"

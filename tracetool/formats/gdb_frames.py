@@ -79,13 +79,17 @@ Calls = dict[tuple[str, str], Frame]
 def read_gdb_frames(lines: Lines, calls: Calls) -> tuple[list[Frame], bool]:
     """The frames that follow, and whether a source line shows the only one to be an echo."""
     frames: list[Frame] = []
-    above = None
+    above, indent = None, 0
     for line in lines.following(STACK_GAP):
         if line.shape is HIDDEN_HANDLER and not frames:
             frames.append(Frame(None, SIGNAL_FRAME, SIGNAL_FRAME))
         elif frame := _parse(line, above):
+            if line.indent > indent and _insert_elided(frames, frame):
+                lines.take()
+                continue
             if above and not _goes_on(above, frame, lines.gap):
                 break
+            indent = line.indent
             if above and not (above.function or above.address or above.module or above.file):
                 # All that a web page leaves of the signal's frame is its number.
                 above.function = above.name = SIGNAL_FRAME
@@ -121,6 +125,16 @@ def _repeated(matches: list[Match], first: int, calls: Calls) -> Iterator[Frame]
         key = text[match.end("index") : start], text[end:]
         call = calls.get(key) or calls.setdefault(key, _whole(match))
         yield replace(call, index=index, args=text[start:end])
+
+
+def _insert_elided(frames: list[Frame], frame: Frame) -> bool:
+    """A frame filter, such as GLib's, indents the frames that it sums up below their caller."""
+    if len(frames) < 2 or frame.index is None:
+        return False
+    is_missing = (frames[-2].index or 0) < frame.index < (frames[-1].index or 0)
+    if is_missing:
+        frames.insert(-1, frame)
+    return is_missing
 
 
 def _is_caller(frame: Frame, above: Frame | None) -> bool:

@@ -61,7 +61,10 @@ def _own_lines(lines: Lines, text: str, aborts: bool, patience: int) -> list[Lin
         return [*below[:count], *takewhile(lambda it: FOLLOW_UP.match(it.text), below[count:])]
     plain = takewhile(lambda it: it.text and not it.shape, below[sure:])
     paragraph = list(takewhile(lambda it: not _is_another_writers(lines.line, it), plain))
-    is_last_words = aborts and end and len(below) < LAST_WORDS_LINES
+    # A heading such as `Stack trace:` ends them too, also where its frames have no shape.
+    ends = (at for at, it in enumerate(below) if it.shape and it.shape.role is Role.REMARK)
+    count = next(ends, len(below) if end else LAST_WORDS_LINES)
+    is_last_words = aborts and count < LAST_WORDS_LINES
     if is_last_words or (_is_afterword(paragraph) and not _introduces(below[sure:], end)):
         return below[:sure] + paragraph
     return below[:sure]

@@ -89,7 +89,8 @@ def _frames(lines: Lines) -> list[Frame]:
     frames: list[Frame] = []
     for line in lines.following(WRAPPED_LINES):
         match = line.match if line.shape is FRAME else None
-        if not match and not line.prefix and not line.shape and not line.indent:
+        is_open = lines.line.text.count("(") > lines.line.text.count(")")
+        if not match and not line.prefix and not line.shape and (is_open or not line.indent):
             continue  # The rest of a frame that was wrapped.
         if not match or (frames and match["word"].startswith("at")):
             break

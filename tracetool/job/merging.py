@@ -189,7 +189,8 @@ def _fill(error: Error, other: Error | None) -> None:
     error.type = error.type or other.type
     error.signal = error.signal or other.signal
     error.sender = error.sender or other.sender
-    if not error.type and not other.is_guessed:
+    # A handler ends a fault with `abort`, and the shell's word for that is not the fault's.
+    if not error.type and not other.is_guessed and other.signal in (None, error.signal):
         error.message = error.message or other.message
     if error.fault_address is None and error.signal == other.signal:
         error.fault_address = other.fault_address
