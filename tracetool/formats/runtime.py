@@ -98,7 +98,8 @@ BSD_ASSERTION = Shape(
 
 GLIB_ASSERTION = Shape(
     Role.LINE,
-    r"(?:Bail out! |\*\* )?(?:[\w-]+:)?«ERROR:»(?P<file>[^\s:]+):(?P<line>\d{1,9}):(?P<function>.*?): "
+    r"(?:Bail out! |\*\* )?(?:[\w-]+:)?«ERROR:»(?P<file>[^\s:]+):(?P<line>\d{1,9}):"
+    r"(?P<function>.*?): "
     r"(?P<message>(?:assertion failed|code should not be reached|'.*' should).*)",
     example="ERROR:glib.cc:9:void set_state(int): assertion failed (s < 4): (7 < 4)",
 )

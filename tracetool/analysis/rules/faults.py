@@ -209,7 +209,7 @@ def buffer_overflow(incident: Incident) -> Finding | None:
     protector = find_role(incident, "stack-check")
     if not (stated or protector or find_role(incident, "size-check")):
         return None
-    if stated["stack"] if stated else protector:
+    if protector or (stated and stated["stack"]):
         summary = f"the stack was found overwritten at a return{in_culprit(incident)}."
     else:
         summary = f"a call{in_culprit(incident)} was about to go past the end of a buffer."
