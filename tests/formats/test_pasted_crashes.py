@@ -53,6 +53,11 @@ def test_ggmls_failed_call_gives_the_devices_error_and_the_calls_site(abort):
     assert (culprit(incident).name, rules(incident)) == ("load", [("out-of-memory", "certain")])
 
 
+def test_a_line_on_the_current_device_is_no_failure_without_an_error_above():
+    log = "loaded\n  current device: 0, in function load at /src/shop.cc:8\n"
+    assert report_of(log).incidents == []
+
+
 def test_a_terminate_handlers_stack_belongs_to_the_message_below_it():
     terminating = "#2  0x00007f0000200300 in std::terminate() () from /lib/libstdc++.so.6\n"
     message = "terminate called after throwing an instance of 'std::range_error'\n  what():  far\n"
