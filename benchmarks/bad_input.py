@@ -1,4 +1,4 @@
-"""Bad input finishes within 10 seconds under a cap of 1 GB, as text and as JSON."""
+"""Bad input finishes within 10 seconds, and cues within 5, under a cap of 1 GB, as text and as JSON."""
 
 import resource
 import subprocess
@@ -11,7 +11,7 @@ sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
 
 from hostile import HOSTILE  # noqa: E402
 
-SECONDS = 10
+SECONDS, SECONDS_FOR_CUES = 10, 5
 BYTES = 1 << 30
 
 
@@ -30,7 +30,7 @@ def seconds(log: Path, format: str) -> float:
 
 
 def main() -> None:
-    slowest = 0.0
+    misses = 0
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "input.log")
         for name in sys.argv[1:] or HOSTILE:
@@ -39,8 +39,8 @@ def main() -> None:
             print(
                 f"{name:<28}{log.stat().st_size / 1e6:6.1f} MB {times[0]:6.1f} s {times[1]:6.1f} s"
             )
-            slowest = max(slowest, *times)
-    sys.exit(slowest > SECONDS)
+            misses += max(times) > (SECONDS_FOR_CUES if name.startswith("cues") else SECONDS)
+    sys.exit(misses > 0)
 
 
 if __name__ == "__main__":
