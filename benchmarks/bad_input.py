@@ -1,4 +1,4 @@
-"""Bad input finishes within 10 seconds, and cues within 5, under a cap of 1 GB, as text and as JSON."""
+"""Bad input finishes within its time under a cap of 1 GB, as text and as JSON."""
 
 import resource
 import subprocess
