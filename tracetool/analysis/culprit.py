@@ -67,9 +67,16 @@ def first_own_frame(stack: Stack, stop_at_python: bool = False) -> int | None:
     return None
 
 
-def culprit_frame(incident: Incident) -> Frame | None:
-    at = incident.culprit
+def frame_at(incident: Incident, at: Position | None) -> Frame | None:
     return incident.stacks[at.stack].frames[at.frame] if at else None
+
+
+def culprit_frame(incident: Incident) -> Frame | None:
+    return frame_at(incident, incident.culprit)
+
+
+def caller_frame(incident: Incident) -> Frame | None:
+    return frame_at(incident, incident.caller)
 
 
 def users_frame(stack: Stack) -> int | None:

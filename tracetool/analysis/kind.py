@@ -101,18 +101,22 @@ def add_error_in_arguments(incident: Incident) -> None:
         if incident.kind == "exception" and said[0].startswith("assertion="):
             incident.error.message = f"Assertion `{said[1]}' failed."  # No signal says what it is.
     elif thrown := next(filter(None, (THROWN_TYPE.search(it.args) for it in reporting)), None):
-        error = incident.error = incident.error or Error()
-        incident.kind, error.is_guessed = "exception", True
-        error.type, error.message = thrown[1], None
+        _guess_exception(incident, type=thrown[1])
     elif error and incident.facts.last_lines and _says_why(reporting):
-        incident.kind, error.is_guessed = "exception", True
-        error.message = GLIB_HEADER.sub("", incident.facts.last_lines[-1])
+        _guess_exception(incident, message=GLIB_HEADER.sub("", incident.facts.last_lines[-1]))
     elif incident.facts.failed_check and (
         _says_why(reporting) or _asserts(reporting) or _is_cut_at_check(incident, stack)
     ):
-        error = incident.error = incident.error or Error()
-        incident.kind, error.is_guessed = "exception", True
-        error.message = incident.facts.failed_check
+        _guess_exception(incident, message=incident.facts.failed_check)
+
+
+def _guess_exception(
+    incident: Incident, type: str | None = None, message: str | None = None
+) -> None:
+    """What looked like a bare signal was an error, and keeps that signal."""
+    error = incident.error = incident.error or Error()
+    incident.kind = "exception"
+    error.type, error.message, error.is_guessed = type, message, True
 
 
 def _asserts(reporting: list[Frame]) -> bool:

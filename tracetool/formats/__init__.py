@@ -24,6 +24,7 @@ from tracetool.formats import (
     launchers,
     lldb,
     macos,
+    mpi,
     observed,
     other,
     own,
@@ -91,6 +92,7 @@ FORMATS = (
     launchers,
     exits,
     clues,
+    mpi,
     announcements,
     other,
 )

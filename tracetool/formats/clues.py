@@ -27,25 +27,6 @@ FATAL = Shape(
     r"|(?:\[\S+\] )?pml_\w+\.c:\d*«\d FATAL»$",
     example="./app: error while loading shared libraries: libx.so.1: cannot open",
 )
-MPICH_ERROR = Shape(
-    Role.REMARK,
-    r"(?:Abort\(\d+\) on node [^:]*: )?"
-    r"(?P<message>«Fatal error in (?:P?MPI|internal)_»\w+: .*?)(?:, error stack:)?$",
-    example="Fatal error in PMPI_Send: Invalid tag, error stack:",
-)
-MPICH_CALL = Shape(
-    Role.DETAIL, r"\w+\(\d+\)[. ]*:(?P<reason>.*)", example="PMPI_Send(159)...: Invalid tag"
-)
-MPI_ERROR = Shape(
-    Role.REMARK,
-    r"(?:\[\S+\] )?«\*\*\* An error occurred in »(?P<call>MPI_\w+)",
-    example="*** An error occurred in MPI_Recv",
-)
-MPI_ERROR_CLASS = Shape(
-    Role.DETAIL,
-    r"(?:\[\S+\] )?\*\*\* (?P<reason>MPI_ERR_\w+: .*|on a NULL communicator)",
-    example="*** MPI_ERR_TRUNCATE: message truncated",
-)
 SETTING = Shape(
     Role.REMARK,
     r"(?:[+*\s]*(?:export |env |ENV )|[+*\s]*(?:\w+=\S* )*)"
@@ -54,9 +35,6 @@ SETTING = Shape(
     r"(?:=|: )[\"']?(?!0\b)\w",
     example="+ export CUDA_LAUNCH_BLOCKING=1",
 )
-
-# The lines that name the process and the communicator.
-MPI_PLACE_LINES = 2
 
 COMPILER_ERROR = r"(?<!\S)\S+(?::\d+: (?:fatal )?error: |\(\d+\): (?:catastrophic )?error).*"
 EXPLANATION = regex(
@@ -153,30 +131,8 @@ def read_fatal(lines: Lines) -> Iterator[Event]:
     yield Printout(LAST_WORDS, "exception", Error(message=read_message(lines, text)), aborts=True)
 
 
-def read_mpich_error(lines: Lines) -> Iterator[Event]:
-    """MPICH's default handler, which ends the job. The last of its calls has the reason."""
-    message, reason = lines.take_first()["message"], ""
-    while call := lines.take_next(MPICH_CALL):
-        reason = call["reason"].strip() or reason
-    error = Error(message=f"{message}\n{reason}".strip())
-    yield Printout(LAST_WORDS, "exception", error, aborts=True)
-
-
-def read_mpi_error(lines: Lines) -> Iterator[Event]:
-    """Open MPI's default handler, which ends the job."""
-    message = f"An error occurred in {lines.take_first()['call']}"
-    if stated := lines.take_next(MPI_ERROR_CLASS, MPI_PLACE_LINES):
-        message += f": {stated['reason']}"
-    yield Printout(LAST_WORDS, "exception", Error(message=message), aborts=True)
-
-
 def read_setting(lines: Lines) -> Iterator[Event]:
     yield Setting(lines.match["name"])
 
 
-READERS = {
-    FATAL: read_fatal,
-    MPICH_ERROR: read_mpich_error,
-    MPI_ERROR: read_mpi_error,
-    SETTING: read_setting,
-}
+READERS = {FATAL: read_fatal, SETTING: read_setting}

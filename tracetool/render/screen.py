@@ -58,7 +58,7 @@ class Screen:
             width, indent, indent, break_on_hyphens=False, max_lines=most, placeholder=" ..."
         )
         lines = wrapper.wrap(text)
-        if [it.strip() for it in lines] == ["..."] != [text.strip()]:
+        if "".join(lines).strip() == "..." and text.strip() != "...":
             # textwrap has dropped a word that fills the line, such as a long path.
             lines = [indent + text[: width - len(indent) - len("...")] + "..."]
         self.lines += [[(line, style)] for line in lines]

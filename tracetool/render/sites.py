@@ -4,7 +4,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from tracetool.analysis.culprit import culprit_frame, users_frame
+from tracetool.analysis.culprit import caller_frame, culprit_frame, users_frame
 from tracetool.analysis.dumps import dump_of
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.roles import built_in_roles
@@ -37,11 +37,6 @@ def site(failure: Failure) -> str:
         return ""
     verb = "it was" if failure.part is Part.STOP else VERBS.get(incident.kind, "raised")
     return f"{verb} {raised}" + (f", called from {_with_place(caller)}" if caller else "")
-
-
-def caller_frame(incident: Incident) -> Frame | None:
-    at = incident.caller
-    return incident.stacks[at.stack].frames[at.frame] if at else None
 
 
 def location(incident: Incident, sources: Sources) -> Location | None:

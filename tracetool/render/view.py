@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 
-from tracetool.analysis.culprit import culprit_frame
+from tracetool.analysis.culprit import caller_frame, culprit_frame
 from tracetool.analysis.failures import Failure, Part
 from tracetool.analysis.words import origins_in_words
 from tracetool.model import Finding
@@ -70,7 +70,7 @@ class FailureView:
     @property
     def code(self) -> str:
         """The user's line as the trace printed it, unless the file itself is at hand."""
-        frame = sites.caller_frame(self.incident) or culprit_frame(self.incident)
+        frame = caller_frame(self.incident) or culprit_frame(self.incident)
         if not frame or not frame.code or self.excerpt or not self.site:
             return ""
         return f"{frame.line or ''}   {frame.code}".strip()

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from string import Formatter
 
-from tracetool.analysis.culprit import culprit_frame
+from tracetool.analysis.culprit import caller_frame, culprit_frame
 from tracetool.analysis.words import called, clip, place
 from tracetool.lazy import regex
 from tracetool.model import Incident
@@ -44,9 +44,7 @@ def device_tools(incident: Incident) -> tuple[str, str]:
 def values_of(groups: dict[str, str], incident: Incident) -> dict[str, str]:
     """A group that did not take part is empty. One named `symbol` is demangled."""
     values: dict[str, str] = defaultdict(str)
-    at, frame = incident.caller, culprit_frame(incident)
-    frame = incident.stacks[at.stack].frames[at.frame] if at else frame
-    if frame:
+    if frame := caller_frame(incident) or culprit_frame(incident):
         values["where"] = (
             f" at {place(frame)}" if "python" in frame.roles else f" in {called(frame)}"
         )

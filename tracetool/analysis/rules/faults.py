@@ -1,6 +1,6 @@
 """Why native code crashed."""
 
-from tracetool.analysis.culprit import culprit_frame, find_caller, is_librarys
+from tracetool.analysis.culprit import culprit_frame, find_caller, frame_at, is_librarys
 from tracetool.analysis.errors import find_role, in_culprit, message_of, signal_of
 from tracetool.analysis.recursion import innermost_recursion
 from tracetool.analysis.rule import Rule, rule
@@ -104,10 +104,10 @@ def null_dereference(incident: Incident) -> Finding | None:
 
 def _advice_for_library(incident: Incident) -> str:
     """Nothing if the fault may be in the user's own code, where the null can be handled."""
-    culprit, at = culprit_frame(incident), find_caller(incident)
+    culprit = culprit_frame(incident)
     if not culprit or not is_librarys(culprit):
         return ""
-    caller = incident.stacks[at.stack].frames[at.frame] if at else None
+    caller = frame_at(incident, find_caller(incident))
     return (
         f"The fault is inside a library. Check what {called(caller) if caller else 'your code'} "
         "passes to it: a null, freed or uninitialised object. If that is sound, try another "
