@@ -6,7 +6,8 @@ is linear. A text may have been clipped already, so a secret may end in an ellip
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from itertools import chain
 
 from tracetool.lazy import regex
 
@@ -147,16 +148,21 @@ def masked_texts(texts: Collection[str]) -> dict[str, str]:
     alike = defaultdict(list)
     for text in texts:
         alike[_outline(text)].append(text)
-    whole = b"\n".join(alike)
-    # A pattern is compiled only if one of its literals is there, and run only where that is.
-    for find, literals in FINDERS:
-        candidates: set[str] = set()
-        for literal in filter(whole.__contains__, map(_outline, literals)):
-            candidates.update(*(alike[outline] for outline in alike if literal in outline))
-        for text in candidates:
+    for find, outlines in _suspects(alike):
+        for text in chain.from_iterable(map(alike.__getitem__, outlines)):
             if found := list(find(text)):
                 spans.setdefault(text, []).extend(found)
     return {text: _without(text, found) for text, found in spans.items()}
+
+
+def _suspects(outlines: Collection[bytes]) -> Iterator[tuple[Finder, Iterable[bytes]]]:
+    """Each finder, with outlines of the texts that it may find a secret in."""
+    whole = b"\n".join(outlines)
+    # A pattern is compiled only if one of its literals is there, and run only where that is.
+    for find, literals in FINDERS:
+        present = filter(whole.__contains__, map(_outline, literals))
+        yield find, {outline for literal in present for outline in outlines if literal in outline}
+    yield _key_lines, [outline for outline in outlines if KEY_LINE.search(outline.decode())]
 
 
 def _outline(text: str) -> bytes:
@@ -267,10 +273,9 @@ def _is_code_or_prose(lead: str, name: str, link: str, value: re.Match[str]) -> 
     return not is_setting or word.lower().endswith(NAME_ENDINGS)
 
 
-# Each with the lower-case literals of which it needs one. Any text may be a line of a key.
+# Each with the lower-case literals of which it needs one.
 FINDERS: list[tuple[Finder, Collection[str]]] = [
     *((_shape(pattern), literals) for pattern, literals in SHAPES.items()),
     (_prefixed_tokens, [prefix.lower() for prefix in TOKEN_PREFIXES]),
     (_named_values, NAME_ENDINGS),
-    (_key_lines, [""]),
 ]
