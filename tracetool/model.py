@@ -140,6 +140,8 @@ class Stack(Struct):
     has_pc: bool = False
     # The tool saw the thread asleep, although its frames may not show on what.
     is_idle: bool = False
+    # The first thread of its dump that has the same frames, perhaps with other argument values.
+    twin: "Stack | None" = None
 
 
 def outermost_python_frames(stacks: list[Stack]) -> list[Frame]:

@@ -11,6 +11,7 @@ from tracetool.diagnose import diagnose, identify
 from tracetool.diagnose.causes import BUILT_IN, Catalogue
 from tracetool.diagnose.dumps.samples import Samples
 from tracetool.diagnose.frames.roles import Roles, built_in_roles
+from tracetool.diagnose.frames.twins import share_frames
 from tracetool.diagnose.title import title
 from tracetool.inputs.files import Log, PastLimit, Text, Unreadable, read_texts
 from tracetool.job.decisions import Decision
@@ -36,6 +37,8 @@ class Settings(msgspec.Struct):
     causes: Catalogue | None = None
     looks_up_names: bool = True
     sources: Sequence[Path] = (Path(),)
+    # Keep the argument values of every thread of a dump, not just of one for each stack.
+    keeps_values: bool = True
 
 
 class Result(msgspec.Struct):
@@ -142,6 +145,9 @@ class Analysis:
             result.unmerged_failures = [failure for run in runs for failure in run.failures]
         seen = self.settings.known | {failure.incident.fingerprint for failure in failures}
         result.notes = [note for note in result.notes if note.unless_seen not in seen]
+        for failure in () if self.settings.keeps_values else failures:
+            for incident in failure.incidents:
+                share_frames(incident)
         # Last, so that it covers every field and moves no fingerprint.
         mask_in_place(result)
         return result

@@ -60,6 +60,7 @@ class Options(Struct):
             keep_all="json" in self.formats or self.only is not None,
             causes=self.causes,
             sources=self.source or [Path()],
+            keeps_values=self.full or self.only is not None or "html" in self.formats,
         )
 
 

@@ -4,6 +4,8 @@ An incident is diagnosed twice. `identify` uses only the knowledge that fingerpr
 with, and `diagnose` uses all there is, so a better answer moves no fingerprint that users stored.
 """
 
+from functools import partial
+
 from tracetool.diagnose.causes import BUILT_IN, Catalogue
 from tracetool.diagnose.fingerprint import NAMED_RULES, fingerprint
 from tracetool.diagnose.frames.culprit import (
@@ -14,9 +16,10 @@ from tracetool.diagnose.frames.culprit import (
 )
 from tracetool.diagnose.frames.helpers import mark_idle_helper
 from tracetool.diagnose.frames.machinery import mark_machinery, refine_roles
-from tracetool.diagnose.frames.phases import read_phase
+from tracetool.diagnose.frames.phases import mark_junk, read_phase
 from tracetool.diagnose.frames.recursion import mark_end_of_stack, mark_reentry
 from tracetool.diagnose.frames.roles import Roles, hashed_roles
+from tracetool.diagnose.frames.twins import link_twins, mark_each
 from tracetool.diagnose.frames.wrappers import mark_wrappers
 from tracetool.diagnose.frameworks import framework_of
 from tracetool.diagnose.kind import add_error_in_arguments, kind_by_stacks, kind_of
@@ -24,7 +27,7 @@ from tracetool.diagnose.rules import all_rules, faults, gpu
 from tracetool.diagnose.rules.known import with_known_cause
 from tracetool.diagnose.rules.ranks import STUCK
 from tracetool.diagnose.words import without_settings
-from tracetool.model import Error, Finding, Incident
+from tracetool.model import Error, Finding, Incident, Stack
 from tracetool.report import Position
 
 DUMPS = ("hang", "snapshot")
@@ -32,6 +35,7 @@ DUMPS = ("hang", "snapshot")
 
 def identify(incident: Incident) -> None:
     """Give it its fingerprint, and a first diagnosis."""
+    link_twins(incident.stacks)
     _classify(incident, hashed_roles())
     _mark_machinery(incident)
     _explain(incident, BUILT_IN)
@@ -45,10 +49,8 @@ def diagnose(incident: Incident, roles: Roles, causes: Catalogue = BUILT_IN) -> 
     _classify(incident, roles)
     incident.kind = kind_by_stacks(incident)
     _mark_machinery(incident)
-    mark_wrappers(incident)
+    mark_each(incident.stacks, partial(_mark_calls, incident))
     for stack in incident.stacks:
-        mark_reentry(stack)
-        mark_idle_helper(stack)
         mark_end_of_stack(stack)
     read_phase(incident)
     _explain(incident, causes)
@@ -59,8 +61,7 @@ def diagnose(incident: Incident, roles: Roles, causes: Catalogue = BUILT_IN) -> 
 
 
 def _classify(incident: Incident, roles: Roles) -> None:
-    for stack in incident.stacks:
-        roles.assign(stack)
+    mark_each(incident.stacks, roles.assign)
     incident.failed = failed_stacks(incident)
     incident.framework = incident.framework or framework_of(incident)
     refine_roles(incident)
@@ -72,6 +73,13 @@ def _mark_machinery(incident: Incident) -> None:
     for stack in incident.stacks:
         if stack.by_handler or incident.kind not in DUMPS:
             mark_machinery(stack, has_crashed=incident.kind == "signal")
+
+
+def _mark_calls(incident: Incident, stack: Stack) -> None:
+    mark_wrappers(stack, incident)
+    mark_reentry(stack)
+    mark_idle_helper(stack)
+    mark_junk(stack)
 
 
 def _explain(incident: Incident, causes: Catalogue) -> None:

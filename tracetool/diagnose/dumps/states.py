@@ -2,6 +2,8 @@
 
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from tracetool.diagnose.dumps.threads import LOCKS, MAX_OWN, THIS, Thread
 from tracetool.diagnose.frames.machinery import roles_of
 from tracetool.diagnose.frames.roles import name_of
@@ -39,6 +41,18 @@ JOINED = regex(r"threadid(?:@entry)?=(\d{1,20})\b")
 EXPECTED = regex(r"expected(?:@entry)?=(\d{3,9})\b")
 # A pool's worker with no task has its loop among the innermost of its few own frames.
 LOOP_DEPTH, MAX_FRAMES_AT_REST = 2, 3
+# No argument value has a say in whether a native thread is in one of these.
+PLAIN_STATES: tuple[State, ...] = ("condition", "semaphore", "future", "idle", "input", "sleep")
+
+
+def read_twin(position: int, stack: Stack, twin: Thread) -> Thread:
+    """The thread of a stack whose frames are the twin's, but for their argument values."""
+    if twin.state not in PLAIN_STATES or twin.is_python or twin.has("signal-frame"):
+        return read_thread(position, stack)
+    thread = replace(twin, position=position, stack=stack, lock=None, symbol=None)
+    thread.calls, thread.where, thread.call = twin.calls, twin.where, twin.call
+    _read_values(thread)
+    return thread
 
 
 def read_thread(position: int, stack: Stack) -> Thread:
@@ -63,6 +77,14 @@ def _read_from(start: int, position: int, stack: Stack) -> Thread:
         top += _pass_wrappers(thread)
     if thread.is_python and thread.state != "gil":
         _read_python(thread, start)
+    thread.wait = slice(start, start + len(top))
+    _read_values(thread)
+    return thread
+
+
+def _read_values(thread: Thread) -> None:
+    """Fill in the lock that it waits for, or the thread that it joins."""
+    top = thread.stack.frames[thread.wait]
     if thread.state in LOCKS or thread.state == "condition":
         _read_lock(thread, top)
     elif thread.state == "join":
@@ -70,7 +92,6 @@ def _read_from(start: int, position: int, stack: Stack) -> Thread:
         pthread, lwp = JOINED.search(arguments), EXPECTED.search(arguments)
         thread.joined_pthread = int(pthread[1]) if pthread else None
         thread.joined_lwp = int(lwp[1]) if lwp else None
-    return thread
 
 
 def _may_be_site(frame: Frame) -> bool:

@@ -70,6 +70,8 @@ class Thread(Struct, eq=False, dict=True):
     state: State = "running"
     # The innermost frame of the program, which asked for the wait.
     site: int | None = None
+    # The frames that make its wait, with their wrappers.
+    wait: slice = slice(0)
     # The address and the name of the lock that it waits for, or that its condition has released.
     lock: int | None = None
     symbol: str | None = None
@@ -125,7 +127,7 @@ class Thread(Struct, eq=False, dict=True):
         )
         return [frame for frame in own if not (frame.name or "").endswith(("operator()", "_FUN"))]
 
-    @property
+    @cached_property
     def call(self) -> str | None:
         """What the program called in order to wait."""
         callees = self.stack.frames[: self.site]

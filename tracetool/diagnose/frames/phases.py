@@ -32,7 +32,6 @@ def read_phase(incident: Incident) -> None:
     is_dump, failed = incident.kind in ("hang", "snapshot"), incident.failed
     stages = []
     for position, stack in enumerate(incident.stacks):
-        _mark_junk(stack)
         if stack.purpose in ("failed", "thread"):
             # That another thread loads a library, or ends, says nothing of a crash.
             telling = PRECEDENCE if is_dump or position in failed else PRECEDENCE[:3]
@@ -47,7 +46,7 @@ def read_phase(incident: Incident) -> None:
     incident.phase = stages[0].phase if stages and not stages[0].is_guessed else None
 
 
-def _mark_junk(stack: Stack) -> None:
+def mark_junk(stack: Stack) -> None:
     """The compiler's finaliser has no unwind table, so gdb invents a frame outside it."""
     for frame, caller in pairwise(stack.frames):
         if frame.name == "__do_global_dtors_aux" and not (caller.name or caller.module):

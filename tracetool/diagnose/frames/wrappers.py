@@ -8,7 +8,7 @@ from functools import lru_cache
 from tracetool.diagnose.frames.roles import name_of
 from tracetool.diagnose.frames.waits import words_of, wrapped_wait
 from tracetool.lazy import regex
-from tracetool.model import Frame, Incident
+from tracetool.model import Frame, Incident, Stack
 from tracetool.symbols.names import bare_name
 
 # How far from the top of a stack wrappers are looked for.
@@ -36,23 +36,22 @@ ALLOCATOR_CLASSES = {"allocator", "arena", "memory"}
 LOG_CLASSES = {"log", "logger", "assert", "assertion", "check"}
 
 
-def mark_wrappers(incident: Incident) -> None:
+def mark_wrappers(stack: Stack, incident: Incident) -> None:
     """Wrappers become `system`, so that their caller is the culprit."""
+    if stack.format.is_python:
+        return
     is_dump = incident.kind in ("hang", "snapshot")
     stated = bare_name(incident.error.function or "") if incident.error else None
-    for stack in incident.stacks:
-        if stack.format.is_python:
-            continue
-        if is_dump:
-            _mark_cut_wait(stack.frames[0])
-            _mark_unnamed_wait(stack.frames)
-            _mark_lock_classes(stack.frames[:MAX_DEPTH])
-        wrappers = _wrappers(stack.frames[:MAX_DEPTH], is_dump, stated)
-        is_reporting = "machinery" in stack.frames[0].roles
-        for frame in wrappers:
-            frame.roles |= {"system", "machinery"} if is_reporting else {"system"}
-            if _allocates(name_of(frame) or ""):
-                frame.roles = frame.roles - {"machinery"} | {"allocator"}
+    if is_dump:
+        _mark_cut_wait(stack.frames[0])
+        _mark_unnamed_wait(stack.frames)
+        _mark_lock_classes(stack.frames[:MAX_DEPTH])
+    wrappers = _wrappers(stack.frames[:MAX_DEPTH], is_dump, stated)
+    is_reporting = "machinery" in stack.frames[0].roles
+    for frame in wrappers:
+        frame.roles |= {"system", "machinery"} if is_reporting else {"system"}
+        if _allocates(name_of(frame) or ""):
+            frame.roles = frame.roles - {"machinery"} | {"allocator"}
 
 
 def _wrappers(frames: list[Frame], is_dump: bool, stated: str | None) -> list[Frame]:
