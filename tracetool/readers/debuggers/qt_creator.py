@@ -14,8 +14,9 @@ QT_CREATOR = Format("qt-creator", is_debugger=True)
 
 PLACED_ROW = LinePattern(
     LineKind.LINE,
-    r"\d{1,4}\s+[\w?].{0,2000}«\.(?:cpp|cc|c|hpp|h|mm)\s+\d+\s+0x»[0-9a-f]{5,16}\s*$",
+    r"\d{1,4}\s+[\w?].{0,2000}‹\.(?:cpp|cc|c|hpp|h|mm)\s+\d+\s+0x›[0-9a-f]{5,16}\s*$",
     example="3  Model::rowCount    model.cpp    42    0x555555569f10",
+    scan_for=r"\d\s+0x[0-9a-f]{5}",
 )
 ROW = LinePattern(
     LineKind.DETAIL,
