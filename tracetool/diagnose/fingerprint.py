@@ -4,8 +4,9 @@ Users store fingerprints: a change to what is hashed here needs a new VERSION, a
 the old values.
 """
 
+import sys
 from functools import lru_cache
-from hashlib import sha256
+from importlib import import_module
 from unicodedata import normalize
 
 from tracetool.diagnose.frames.culprit import culprit_frame
@@ -14,6 +15,11 @@ from tracetool.frame_roles import FrameRole
 from tracetool.lazy import regex
 from tracetool.model import Frame, Incident, Stack, ThreadReading
 from tracetool.symbols.names import base_name
+
+try:  # hashlib loads OpenSSL, which takes a fiftieth of a small run.
+    sha256 = import_module("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
+except ImportError:
+    from hashlib import sha256
 
 VERSION = 1
 FRAMES, FRAMES_OF_A_WAIT = 3, 2
@@ -51,7 +57,7 @@ BOILERPLATE: set[FrameRole] = {"system", "dispatch", "binding", "plumbing"}
 
 def fingerprint(incident: Incident) -> str:
     text = "\n".join([f"v{VERSION}", *_parts(incident), *_subject(incident)])
-    return sha256(text.encode()).hexdigest()[:16]
+    return str(sha256(text.encode()).hexdigest()[:16])
 
 
 def _parts(incident: Incident) -> list[str]:

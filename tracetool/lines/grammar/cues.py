@@ -2,7 +2,6 @@
 
 import re
 
-CUE, SCANNED_CUE = re.compile("[«‹](.*?)[»›]"), re.compile("«(.*?)»")
 CLASS = r"\[(?:\\.|[^\]])*\]"
 GROUP = rf"\(\?(?:[^\\\[()]++|\\.|{CLASS}|\(\?[^)]*\)|[^)])*\)"
 REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
@@ -10,12 +9,16 @@ REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
 PART = re.compile(
     rf"((?:(?:[\w ]+|\\[^wWsSbnt]|[^\\(\[.^$])(?!{REPEAT}))+)|(?:{GROUP}|{CLASS}|\\?.)(?:{REPEAT})?"
 )
-PLAIN = re.compile(r"[^\\(\[.^$?*+{]*")
-ALTERNATIVE = re.compile(rf"(?:{GROUP}|{CLASS}|\\.|[^|])+")
+SPECIAL = frozenset("\\([.^$?*+{")
+ALTERNATIVE = re.compile(rf"(?:[\w ]+|{GROUP}|{CLASS}|\\.|[^|])+")
 
 
-def cues_in(marked: str, kind: re.Pattern[str] = CUE) -> list[str]:
-    return ALTERNATIVE.findall("|".join(kind.findall(marked)))
+def cues_in(marked: str) -> list[str]:
+    return strong_cues_in(marked.replace("‹", "«").replace("›", "»"))
+
+
+def strong_cues_in(marked: str) -> list[str]:
+    return ALTERNATIVE.findall("|".join([part.partition("»")[0] for part in marked.split("«")[1:]]))
 
 
 def with_cues_as_groups(marked: str) -> str:
@@ -24,7 +27,7 @@ def with_cues_as_groups(marked: str) -> str:
 
 def literal_of(pattern: str, digit: str = "\0") -> str:
     """The longest text that such a pattern, without a bare `|`, always holds."""
-    if PLAIN.fullmatch(pattern):
+    if SPECIAL.isdisjoint(pattern):
         return pattern
     parts = "\0".join(PART.findall(pattern)).split("\\\\")
     plain = "\\".join([part.replace("\\d", digit).replace("\\", "") for part in parts])

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 
 from tracetool.lazy import regex
 from tracetool.lines.grammar.caching import cached
-from tracetool.lines.grammar.cues import SCANNED_CUE, cues_in, literal_of, with_cues_as_groups
+from tracetool.lines.grammar.cues import cues_in, literal_of, strong_cues_in, with_cues_as_groups
 from tracetool.lines.grammar.literals import Index
 
 Match = re.Match[str]
@@ -106,7 +106,7 @@ class LinePattern:
         return cues_in(self.marked)
 
     def scanned_cues(self) -> list[str]:
-        return cues_in(f"{self.marked}«{self.scan_for}»", SCANNED_CUE)
+        return strong_cues_in(f"{self.marked}«{self.scan_for}»")
 
     def __repr__(self) -> str:
         return f"LinePattern({self.example!r})"
