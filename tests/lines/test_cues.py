@@ -29,6 +29,7 @@ DISTINCT = [pattern for pattern in GRAMMAR.patterns if pattern.is_distinct]
         (r"a\\bc(?:one|another one)", "a\\bc"),
         (r"at [a-z)]{1,20} of\d", "at "),
         (r"\.+\(x\)", "(x)"),
+        (r"(?P<words>Broken pipe)(?P<more> when writing to it)?", "Broken pipe"),
     ],
 )
 def test_the_longest_plain_text_of_a_pattern(pattern, text):

@@ -9,6 +9,8 @@ REPEAT = r"(?:[?*+]|\{[\d,]+\})\??"
 PART = re.compile(
     rf"((?:(?:[\w ]+|\\[^wWsSbnt]|[^\\(\[.^$])(?!{REPEAT}))+)|(?:{GROUP}|{CLASS}|\\?.)(?:{REPEAT})?"
 )
+# One that every match has once, and that only gives its text a name.
+NAMED_GROUP = re.compile(r"\(\?P<\w+>([^\[()|]*)(?<!\\)\)(?![?*+{])")
 SPECIAL = frozenset("\\([.^$?*+{")
 ALTERNATIVE = re.compile(rf"(?:[\w ]+|{GROUP}|{CLASS}|\\.|[^|])+")
 
@@ -29,6 +31,8 @@ def literal_of(pattern: str, digit: str = "\0") -> str:
     """The longest text that such a pattern, without a bare `|`, always holds."""
     if SPECIAL.isdisjoint(pattern):
         return pattern
+    if "(?P<" in pattern:
+        pattern = NAMED_GROUP.sub(lambda group: group[1], pattern)
     parts = "\0".join(PART.findall(pattern)).split("\\\\")
     plain = "\\".join([part.replace("\\d", digit).replace("\\", "") for part in parts])
     return max(plain.split("\0"), key=len)
