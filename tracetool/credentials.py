@@ -160,8 +160,8 @@ def _suspects(outlines: Collection[bytes]) -> Iterator[tuple[Finder, Iterable[by
     whole = b"\n".join(outlines)
     # A pattern is compiled only if one of its literals is there, and run only where that is.
     for find, literals in FINDERS:
-        present = filter(whole.__contains__, map(_outline, literals))
-        yield find, {outline for literal in present for outline in outlines if literal in outline}
+        if present := list(filter(whole.__contains__, literals)):
+            yield find, {other for literal in present for other in outlines if literal in other}
     yield _key_lines, [outline for outline in outlines if KEY_LINE.search(outline.decode())]
 
 
@@ -273,9 +273,9 @@ def _is_code_or_prose(lead: str, name: str, link: str, value: re.Match[str]) -> 
     return not is_setting or word.lower().endswith(NAME_ENDINGS)
 
 
-# Each with the lower-case literals of which it needs one.
-FINDERS: list[tuple[Finder, Collection[str]]] = [
-    *((_shape(pattern), literals) for pattern, literals in SHAPES.items()),
-    (_prefixed_tokens, [prefix.lower() for prefix in TOKEN_PREFIXES]),
-    (_named_values, NAME_ENDINGS),
+# Each with the outlines of the literals of which it needs one.
+FINDERS: list[tuple[Finder, list[bytes]]] = [
+    *((_shape(pattern), [*map(_outline, literals)]) for pattern, literals in SHAPES.items()),
+    (_prefixed_tokens, [*map(_outline, TOKEN_PREFIXES)]),
+    (_named_values, [*map(_outline, NAME_ENDINGS)]),
 ]

@@ -1,17 +1,14 @@
 """Masks the secrets in every text that an object holds, whatever its fields are called."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from enum import Enum
-from itertools import chain, groupby
-from operator import attrgetter
-from typing import Any, cast
+from functools import cache
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import astuple, force_setattr
 
 from tracetool.credentials import masked_texts
-
-NUMBERS = (int, float, bool)
 
 
 def mask_in_place(root: object) -> None:
@@ -29,30 +26,30 @@ def _contents(root: object) -> tuple[list[object], set[str]]:
     texts: set[str] = set()
     pending: list[Iterable[object]] = [[root]]
     while pending:
-        # A dump has a million fields, so they are taken a column of one type at a time.
-        for kind, values in groupby(filter(None, pending.pop()), type):
-            if kind is str:
-                texts.update(cast(Iterable[str], values))
-            elif kind not in NUMBERS:
-                new = {id(value): value for value in values if id(value) not in holders}
-                holders |= new
-                pending += _members(kind, new.values())
+        for value in filter(None, pending.pop()):
+            if type(value) is str:
+                texts.add(value)
+            elif (readers := _readers_of(type(value))) and id(value) not in holders:
+                holders[id(value)] = value
+                for read in readers:
+                    pending.append(read(value))
     return list(holders.values()), texts
 
 
-def _members(kind: type, holders: Collection[Any]) -> list[Iterable[object]]:
-    """What these objects of one type hold: of structs, a column for each field."""
-    columns: list[Iterable[object]] = []
+@cache
+def _readers_of(kind: type) -> list[Callable[[Any], Iterable[object]]]:
+    """The functions that give what an object of this type holds."""
+    readers: list[Callable[[Any], Iterable[object]]] = []
     if issubclass(kind, Struct):
-        columns += [map(attrgetter(name), holders) for name in kind.__struct_fields__]
+        readers.append(astuple)
     elif issubclass(kind, list | tuple | set | frozenset | dict):
-        columns.append(chain.from_iterable(holders))
+        readers.append(iter)
     if issubclass(kind, dict):
-        columns.append(chain.from_iterable(map(dict.values, holders)))
+        readers.append(dict.values)
     is_own = kind.__module__.startswith("tracetool.") and not issubclass(kind, Enum)
     if is_own and kind.__dictoffset__:
-        columns.append(map(vars, holders))
-    return columns
+        readers.append(lambda holder: [vars(holder)])
+    return readers
 
 
 def _replace_members(holder: object, masks: dict[str, str]) -> None:
