@@ -184,6 +184,11 @@ class Grammar:
         self.loose_starts = cached(partial(self._find_starts, loose=True))
 
     @cached_property
+    def thread_heading(self) -> LinePattern:
+        """The one pattern that has `frames`."""
+        return next(pattern for pattern in self.patterns if pattern.frames)
+
+    @cached_property
     def cues(self) -> list[str]:
         """The patterns that a large log is scanned for."""
         cues = (cue for pattern in self.patterns for cue in pattern.scanned_cues())

@@ -11,7 +11,7 @@ MAX_FOLDED = 200
 
 class Calls:
     def __init__(self, grammar: Grammar) -> None:
-        (self.heading,) = (pattern for pattern in grammar.patterns if pattern.frames)
+        self.heading = grammar.thread_heading
         # Each frame's number and parts, by its text before and after the values.
         self.known: dict[tuple[str, str], tuple[int, Match]] = {}
 
