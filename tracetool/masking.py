@@ -24,12 +24,13 @@ def _contents(root: object) -> tuple[list[object], set[str]]:
     """Every object and every text that the root leads to. Waits form cycles and long chains."""
     holders: dict[int, object] = {}
     texts: set[str] = set()
-    pending: list[Iterable[object]] = [[root]]
+    pending: list[Iterable[Any]] = [[root]]
     while pending:
         for value in filter(None, pending.pop()):
-            if type(value) is str:
+            kind: type = type(value)
+            if kind is str:
                 texts.add(value)
-            elif (readers := _readers_of(type(value))) and id(value) not in holders:
+            elif (readers := _readers_of(kind)) and id(value) not in holders:
                 holders[id(value)] = value
                 for read in readers:
                     pending.append(read(value))
