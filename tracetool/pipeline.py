@@ -16,8 +16,9 @@ from tracetool.diagnose.title import title
 from tracetool.inputs.files import Log, PastLimit, Text, Unreadable, read_texts
 from tracetool.job.decisions import Decision
 from tracetool.job.evidence import runs_with_evidence
-from tracetool.job.failures import Failure, Run
-from tracetool.job.file_lines import FileLines
+from tracetool.job.excerpt.file_lines import FileLines
+from tracetool.job.excerpt.quoting import quoted_lines
+from tracetool.job.failures import Failure, Run, failures_of
 from tracetool.job.ranks import RankRow
 from tracetool.job.timeline import Timeline
 from tracetool.job.verdict import judge
@@ -118,9 +119,7 @@ class Analysis:
 
     def finish(self) -> Result:
         result, runs = self.result, self.runs
-        failures = [
-            failure for run in runs for failure in (*run.failures, run.closing_error) if failure
-        ]
+        failures = failures_of(runs)
         self._complete([incident for failure in failures for incident in failure.incidents])
         verdict = judge(runs)
         lines = FileLines(self.file_lines)
@@ -137,12 +136,12 @@ class Analysis:
             if run.start.line > 1 and not run.step
         ]
         if verdict.failures and verdict.failures[0].effect == "fatal":
-            result.excerpt = verdict.failures[0].quoted_lines
+            result.excerpt = quoted_lines(verdict.failures[0])
         if verdict.outcome == "unknown" and not verdict.failures and len(result.paths) == 1:
             result.quiet_run = next(run for run in runs if run.state == "counts")
         if self.settings.keep_all:
             result.incidents = _all_incidents(runs)
-            result.unmerged_failures = [failure for run in runs for failure in run.failures]
+            result.unmerged_failures = failures_of(runs)
         seen = self.settings.known | {failure.incident.fingerprint for failure in failures}
         result.notes = [note for note in result.notes if note.unless_seen not in seen]
         for failure in () if self.settings.keeps_values else failures:
@@ -176,7 +175,7 @@ class Analysis:
 
 def _all_incidents(runs: list[Run]) -> list[Incident]:
     """In the order of the logs, each with the fate of its failure."""
-    failures = [failure for run in runs for failure in run.failures]
+    failures = failures_of(runs)
     incidents = [incident for failure in failures for incident in failure.incidents]
     incidents.sort(key=lambda incident: incident.order)
     positions = {incident.order: position for position, incident in enumerate(incidents)}

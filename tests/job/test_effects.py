@@ -192,7 +192,7 @@ COLLECTIVES = {
     ),
     "two timeouts of one rank": (
         on_rank(0, GLOO_TIMEOUT.format("recv"), "sync") + on_rank(0, GLOO_TIMEOUT.format("send")),
-        "hung: rank0 collective-timeout fatal first, rank0 collective-timeout fatal",
+        "hung: rank0 collective-timeout fatal first, rank0 collective-timeout consequence",
     ),
     "a mismatch, and another error of one rank": (
         on_rank(0, MISMATCH) + on_rank(1, MISMATCH) + on_rank(2, KEY),

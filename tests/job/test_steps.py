@@ -169,7 +169,7 @@ def test_a_scripts_status_0_hides_no_death_of_its_program():
 
 def test_full_shows_each_decision_with_its_rule_and_line():
     text = shown(github(NOISY, BUILD), "--full")
-    assert "is survived: its-step-passed, line 1 " in text
+    assert "is survived: its-step-or-test-passed, line " in text
     assert text.endswith("The outcome is failed: first-failure-of-its-own, line 14")
 
 
@@ -245,3 +245,31 @@ def test_two_failures_of_one_step_have_two_fingerprints(first, second):
 def test_a_services_own_stop_is_named(log, headline):
     assert report_of(log).outcome == "stopped"
     assert headline in shown(log)
+
+
+def rpm_section(name, output):
+    return f"Executing({name}): /bin/sh -e /var/tmp/rpm-tmp.x1\n{output}"
+
+
+def test_a_crash_that_rpms_check_ignored_is_not_the_cause():
+    unpackaged = "error: Installed (but unpackaged) file(s) found:\n   /usr/bin/grid\n"
+    report = report_of(
+        rpm_section("%check", traceback("OSError: busy") + "+ exit 0\n")
+        + f"Processing files: grid-1.0-1.x86_64\n{unpackaged}RPM build errors:\n"
+    )
+    assert [incident.effect for incident in report.incidents] == ["survived", "fatal"]
+    assert (primary(report).step, report.outcome) == ("Processing files", "failed")
+    assert "unpackaged" in primary(report).error.message
+
+
+def test_an_rpm_that_was_written_is_a_success():
+    log = (
+        rpm_section("%check", traceback("OSError: busy")) + "Processing files: grid-1.0-1.x86_64\n"
+    )
+    assert report_of(log + "Wrote: /build/RPMS/grid-1.0-1.x86_64.rpm\n").outcome == "finished"
+
+
+def test_of_jenkins_parallel_stages_the_failed_one_is_named():
+    stages = "[Pipeline] { (Linux)\n[Pipeline] { (Windows)\n"
+    end = "Failed in branch Linux\nERROR: script returned exit code 2\nFinished: FAILURE\n"
+    assert primary(report_of(f"{stages}{COMPILE_ERROR}\n{end}")).step == "Linux"

@@ -58,7 +58,7 @@ class Incidents:
         elif isinstance(event, Ending) and event.is_prompt:
             yield from self._add_death(event)
         else:
-            if isinstance(event, Start):
+            if isinstance(event, Start) and event.reporter != "runner":
                 yield from self._close()
             yield event
 

@@ -1,9 +1,14 @@
-"""Whether the best of a run's last error lines shows that it failed, where no status does."""
+"""A run's best error line: whether it is its failure, where no trace or no status shows one."""
 
 from msgspec import Struct
 
-from tracetool.job.excerpt import Ranking, Scored, leads_on
-from tracetool.job.failures import STOP_RULES, Failure
+from tracetool.job.decisions import decide
+from tracetool.job.excerpt.ranking import ROUTINE_COUNT, Scored, leads_on
+from tracetool.job.excerpt.stretch import Stretch
+from tracetool.job.failures import MIN_PROGRESS, Failure
+from tracetool.job.priorities import STOP_RULES
+from tracetool.job.steps import step_at
+from tracetool.job.timeline import Timeline
 from tracetool.lazy import regex
 from tracetool.lines.line import Line
 from tracetool.lines.tone import Tone, tone_of
@@ -12,11 +17,12 @@ from tracetool.readers.embedded import unwrap
 from tracetool.readers.events import Trace
 from tracetool.readers.generic.last_words import LAST_WORDS
 from tracetool.readers.python.tracebacks import ERROR, KNOWN_TYPE
+from tracetool.symbols.names import base_name
 
 # With nothing to show that the run failed, an error counts only among this many last lines.
 CLOSING_LINES = 40
-# An error with more lines below it may have nothing to do with the end.
-FAR_LINES = 300
+# An error with more lines below it may have nothing to do with the end, or with the trace above.
+FAR_LINES, FAR_FROM_TRACE = 300, 100
 # A program's word that it ends, within this many lines below its error.
 EXIT_MESSAGE = regex(
     r"(?i)^\W*(?:we )?(?:abort(?:ing)?|giving up)\b"
@@ -28,84 +34,111 @@ CLEANUP_COMMAND = regex(r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or direc
 
 
 class Closing(Struct):
-    ranking: Ranking
-    cause: Scored
-
-    @property
-    def line(self) -> Line:
-        return self.cause.line
-
-    @property
-    def below(self) -> list[Line]:
-        return self.ranking.lines[self.cause.position + 1 :]
-
-    def trace(self) -> Trace:
-        """The line as an error that its process printed."""
-        line, text = self.line, self.line.text.strip()
-        typed = ERROR.whole(text) if self.cause.tone is Tone.FATAL else None
-        if typed and KNOWN_TYPE.match(typed["type"]):
-            error = Error(typed["type"], typed["message"])
-            unwrap(error, Facts())
-        else:
-            rest = [other.text.strip() for other in self.below[:1] if leads_on(line)]
-            is_far = len(self.below) > FAR_LINES and not self.cause.site
-            is_guessed = self.cause.tone < Tone.ERROR or is_far
-            error = Error(message="\n".join([text, *rest]), is_guessed=is_guessed)
-        return Trace(
-            LAST_WORDS,
-            "exception",
-            error,
-            facts=Facts(is_unconfirmed=self.cause.tone is not Tone.FATAL),
-            process=line.process,
-            first_line=line.number,
-            last_line=line.number,
-            stamp=line.stamp,
-            line=line,
-        )
-
-    def is_outlived(self) -> bool:
-        """Whether the run worked on after the last line like it."""
-        tones, least = self.ranking.tones, min(self.cause.tone, Tone.ERROR)
-        last = max(position for position, tone in enumerate(tones) if tone >= least)
-        lines = self.ranking.lines[last + 1 :]
-        is_logging = any(line.entry and line.entry.level == "info" for line in lines)
-        is_far = len(lines) > CLOSING_LINES or (is_logging and self.cause.tone is not Tone.FATAL)
-        return Tone.PROGRESS in tones[last + 1 :] or (is_far and not self.gives_up())
-
-    def gives_up(self) -> int | None:
-        """The number of a line below that says that the program ends or has failed."""
-        exit_messages = (
-            line for line in self.below[:EXIT_MESSAGE_LINES] if EXIT_MESSAGE.match(line.text)
-        )
-        relays = (line for line in [self.line, *self.below] if tone_of(line) is Tone.RELAY)
-        return next((line.number for line in (*exit_messages, *relays)), None)
+    line: Line
+    tone: Tone
+    below: list[Line]
+    failure: Failure
 
 
-def its_words_are_fatal(closing: Closing, failure: Failure) -> int | None:
-    return closing.line.number if closing.cause.tone is Tone.FATAL else None
+def add_error_line(timeline: Timeline, stretch: Stretch, cause: Scored) -> None:
+    """It is the run's failure if an exit or a relay needs a cause, or if it shows one itself."""
+    run, below = stretch.run, stretch.ranking.lines[cause.position + 1 :]
+    needs_cause = stretch.relays or any(not ending.signal for ending in stretch.endings)
+    if not needs_cause and cause.count >= ROUTINE_COUNT and cause.tone is not Tone.FATAL:
+        run.last_error = stretch.quote(cause.line), cause.count
+        return
+    # A build or a test suite goes on after an error, but a training loop does not.
+    if list(map(tone_of, below)).count(Tone.PROGRESS) >= MIN_PROGRESS and not stretch.verdicts:
+        return
+    failure = timeline.failure_of(_trace_of(cause, below, stretch), "line", run)
+    closing = Closing(cause.line, cause.tone, below, failure)
+    is_outlived = _is_outlived(closing)
+    failure.shown_by = None if stretch.endings or is_outlived else decide(SHOWS_FAILURE, closing)
+    if needs_cause or failure.shown_by:
+        # The site comes after the fingerprint, which the subject stands for.
+        if failure.incident.error and cause.site:
+            failure.incident.error.file, failure.incident.error.line = cause.site
+        for other in run.failures:
+            other.is_outlasted = _gives_way(other, cause, stretch)
+        exits = [ending for ending in stretch.endings if ending.status and not ending.signal]
+        failure.ending = max(exits, key=lambda ending: ending.is_step_verdict, default=None)
+        run.failures.append(failure)
+        run.has_failed = True
+    elif cause.tone >= Tone.FAILURE and not is_outlived:
+        run.last_error = stretch.quote(cause.line), 1
 
 
-def the_program_gives_up(closing: Closing, failure: Failure) -> int | None:
-    return closing.gives_up()
+def _trace_of(cause: Scored, below: list[Line], stretch: Stretch) -> Trace:
+    """The line as an error that its process printed."""
+    line, text = cause.line, cause.line.text.strip()
+    facts = Facts(is_unconfirmed=cause.tone is not Tone.FATAL)
+    typed = ERROR.whole(text) if cause.tone is Tone.FATAL else None
+    if typed and KNOWN_TYPE.match(typed["type"]):
+        unwrap(error := Error(typed["type"], typed["message"]), Facts())
+    else:
+        rest = [other.text.strip() for other in below[:1] if leads_on(line)]
+        is_guessed = cause.tone < Tone.ERROR or (len(below) > FAR_LINES and not cause.site)
+        error = Error(message="\n".join([text, *rest]), is_guessed=is_guessed)
+    if cause.tone is Tone.RELAY:
+        target = next((ending.subject for ending in stretch.endings if ending.subject), None)
+        facts.subject = target or step_at(line.number, stretch)
+    elif cause.site:
+        # A compiler's message differs from another only in its file and its quoted names.
+        file = base_name(cause.site[0])
+        facts.subject = f"{file}\n{line.text.rpartition(file)[2]}"
+    trace = Trace(LAST_WORDS, "exception", error, facts=facts, process=line.process, line=line)
+    trace.first_line, trace.last_line, trace.stamp = line.number, line.number, line.stamp
+    return trace
 
 
-def it_is_a_known_cause(closing: Closing, failure: Failure) -> int | None:
-    is_known = failure.rules - STOP_RULES and not CLEANUP_COMMAND.match(closing.line.text)
+def _gives_way(failure: Failure, cause: Scored, stretch: Stretch) -> bool:
+    """Whether its step worked on, up to an error that needs no trace to explain it."""
+    between = stretch.between(failure.last_line, cause.line.number)
+    is_far = cause.line.number - failure.last_line > FAR_FROM_TRACE
+    has_command = failure.run.step and any(line.text.startswith("$ ") for line in between)
+    has_gone_on = has_command or (is_far and failure.work_after.has_gone_on)
+    stands_alone = cause.site or cause.tone is Tone.FATAL or not failure.is_uncaught
+    return bool(has_gone_on and stands_alone and cause.tone >= Tone.ERROR and not failure.is_final)
+
+
+def _is_outlived(closing: Closing) -> bool:
+    """Whether the run worked on after the last line like it."""
+    least = min(closing.tone, Tone.ERROR)
+    alike = [at for at, line in enumerate(closing.below, 1) if tone_of(line) >= least]
+    lines = closing.below[max(alike, default=0) :]
+    is_logging = any(line.entry and line.entry.level == "info" for line in lines)
+    is_far = len(lines) > CLOSING_LINES or (is_logging and closing.tone is not Tone.FATAL)
+    return Tone.PROGRESS in map(tone_of, lines) or (is_far and not the_program_gives_up(closing))
+
+
+def its_words_are_fatal(closing: Closing) -> int | None:
+    return closing.line.number if closing.tone is Tone.FATAL else None
+
+
+def the_program_gives_up(closing: Closing) -> int | None:
+    exits = (line for line in closing.below[:EXIT_MESSAGE_LINES] if EXIT_MESSAGE.match(line.text))
+    relays = (line for line in [closing.line, *closing.below] if tone_of(line) is Tone.RELAY)
+    return next((line.number for line in (*exits, *relays)), None)
+
+
+def it_is_a_known_cause(closing: Closing) -> int | None:
+    is_known = closing.failure.rules - STOP_RULES and not CLEANUP_COMMAND.match(closing.line.text)
     return closing.line.number if is_known else None
 
 
-def it_is_the_last_word(closing: Closing, failure: Failure) -> int | None:
+def it_is_the_last_word(closing: Closing) -> int | None:
     """A server that logs an error with its time mostly goes on."""
     line = closing.line
     others = [other for other in closing.below if other.indent <= line.indent]
     is_last = sum(tone_of(other) < Tone.ERROR for other in others) <= 1
     may_go_on = (line.entry and line.stamp) or CLEANUP_COMMAND.match(line.text)
-    return line.number if closing.cause.tone is Tone.ERROR and is_last and not may_go_on else None
+    return line.number if closing.tone is Tone.ERROR and is_last and not may_go_on else None
 
 
-def its_step_just_stops(closing: Closing, failure: Failure) -> int | None:
+def its_step_just_stops(closing: Closing) -> int | None:
     """A failed command can take with it the shell that would have given the verdict."""
-    return closing.line.number if failure.run.step and closing.cause.tone >= Tone.FAILURE else None
+    is_in_step = closing.failure.run.step
+    return closing.line.number if is_in_step and closing.tone >= Tone.FAILURE else None
 
 
 SHOWS_FAILURE = (

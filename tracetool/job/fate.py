@@ -1,25 +1,19 @@
-"""What each failure did to its job: two tables, of survived failures and of consequences."""
+"""What each failure did to its job: tables of the survived, the consequences and the undecided."""
 
 from collections import Counter
 
 from tracetool.diagnose.errors import message_of, signal_of
 from tracetool.job.decisions import Decision, decide
-from tracetool.job.failures import (
-    MIN_OUTPUT,
-    MIN_PROGRESS,
-    Failure,
-    Fate,
-    Priority,
-    Run,
-    ended_a_worker,
-)
-from tracetool.job.same_job import may_be_one_job
+from tracetool.job.failures import MIN_OUTPUT, MIN_PROGRESS, Failure, Fate, Priority, Run
+from tracetool.job.priorities import begins_in, is_of_a_thread
 from tracetool.readers.events import Ending
 
 # An error that the process outlived this often is routine.
 ROUTINE_COUNT = 3
 # How much of a message another must quote. A shorter one may be in it by chance.
 MIN_QUOTED, MAX_QUOTED = 20, 100
+# A traceback that begins in one of these is of a thread or a child process.
+WORKER_FILES = ("threading.py", "multiprocessing/process.py")
 
 
 class Sequel:
@@ -29,52 +23,33 @@ class Sequel:
         # The status that `tracetool run` saw, and the hang that the job ended in.
         self.status, self.hang = status, hang
         self.verdicts = [ending for ending in run.endings if ending.covers_its_run]
-        self.last_success = max(
-            (ending.first_line for ending in run.endings if ending.is_success), default=0
-        )
-        self.last_failure = max(
-            (
-                failure.first_line
-                for failure in run.failures
-                if failure.is_final and failure.priority < Priority.SUSPICION
-            ),
-            default=0,
-        )
         # For each rank, and under None for all, the line of the last failure that is no echo.
         self.last_cause: dict[int | None, int] = {}
-        self.times_outlived: Counter[object] = Counter()
+        self.times_outlived: Counter[str] = Counter()
         for failure in run.failures:
-            # A launcher sends SIGTERM as it cleans up.
-            is_stop = failure.priority is Priority.STOP and signal_of(failure.incident) != "SIGTERM"
-            is_cause = failure.priority is Priority.CAUSE and failure.basis != "line"
-            if is_cause or is_stop or failure.gives_reason:
-                self.last_cause[None] = self.last_cause[failure.incident.process.rank] = (
-                    failure.first_line
-                )
-            self.times_outlived[_grouping_key(failure)] += (
-                failure.work_after.has_gone_on * failure.count
-            )
+            is_cause = failure.priority is Priority.CAUSE and failure.basis == "trace"
+            if is_cause or failure.gives_reason:
+                self.last_cause[failure.incident.process.rank] = failure.first_line
+                self.last_cause[None] = failure.first_line
+            if failure.work_after.has_gone_on:
+                self.times_outlived[failure.incident.fingerprint] += failure.count
 
     def later_cause(self, failure: Failure) -> int | None:
         line = self.last_cause.get(failure.incident.process.rank, 0)
         return line if line > failure.last_line else None
 
 
-def _grouping_key(failure: Failure) -> object:
-    return failure.incident.fingerprint, failure.incident.process
-
-
 def is_only_a_warning(failure: Failure, sequel: Sequel) -> int | None:
     return failure.first_line if failure.priority is Priority.WARNING else None
 
 
-def its_step_passed(failure: Failure, sequel: Sequel) -> int | None:
-    return failure.run.start.line if failure.run.state == "passed" else None
-
-
-def its_test_passed(failure: Failure, sequel: Sequel) -> int | None:
-    names = {failure.incident.test, failure.incident.origin}
-    return failure.first_line if failure.run.passed_tests & names else None
+def its_step_or_test_passed(failure: Failure, sequel: Sequel) -> int | None:
+    """BuildKit labels each step's lines, and its verdict names the one that failed."""
+    origin = failure.incident.origin or ""
+    failed = {verdict.origin for verdict in sequel.verdicts if verdict.origin}
+    is_other_step = failed and origin.startswith("#") and origin not in failed
+    has_passed = failure.run.state == "passed" or failure.has_test_passed or is_other_step
+    return failure.first_line if has_passed else None
 
 
 def the_job_passed(failure: Failure, sequel: Sequel) -> int | None:
@@ -83,19 +58,6 @@ def the_job_passed(failure: Failure, sequel: Sequel) -> int | None:
     verdict = sequel.status or next(later, None)
     is_dump = failure.incident.reading and failure.incident.kind == "snapshot"
     return verdict.first_line if verdict and verdict.is_success and not is_dump else None
-
-
-def another_build_step_failed(failure: Failure, sequel: Sequel) -> int | None:
-    """BuildKit labels each step's lines, and its verdict names the step."""
-    origin, verdict = (
-        failure.incident.origin,
-        next((end for end in sequel.verdicts if end.origin), None),
-    )
-    return (
-        verdict.first_line
-        if verdict and origin and origin.startswith("#") and origin != verdict.origin
-        else None
-    )
 
 
 def the_job_hung_later(failure: Failure, sequel: Sequel) -> int | None:
@@ -111,119 +73,75 @@ def a_background_job_ended(failure: Failure, sequel: Sequel) -> int | None:
 
 def it_was_logged_and_left_behind(failure: Failure, sequel: Sequel) -> int | None:
     work = failure.work_after
-    if failure.is_final:
-        return None
-    if failure.logged_as == "harmless":
-        return work.first_line or sequel.later_cause(failure)
-    is_caught = failure.logged_as == "error" or not failure.is_uncaught
-    has_logged = max(work.logged_lines, work.progress) >= MIN_OUTPUT and not failure.is_uncaught
+    has_logged = failure.is_caught and max(work.logged_lines, work.progress) >= MIN_OUTPUT
     is_logged_progress = failure.logged_as and work.logged_progress >= MIN_PROGRESS
-    return work.first_line if is_caught and (has_logged or is_logged_progress) else None
-
-
-def the_run_finished(failure: Failure, sequel: Sequel) -> int | None:
-    is_last = sequel.last_success > max(failure.last_line, sequel.last_failure)
-    return sequel.last_success if is_last and _is_caught(failure) else None
+    is_left_behind = failure.logged_as == "harmless" or has_logged or is_logged_progress
+    return work.first_line if is_left_behind and not failure.is_final else None
 
 
 def it_worked_on_until_another_failure(failure: Failure, sequel: Sequel) -> int | None:
     has_gone_on = failure.work_after.has_gone_on or failure.incident.facts.is_recoverable
-    return sequel.later_cause(failure) if has_gone_on and _is_caught(failure) else None
+    return sequel.later_cause(failure) if has_gone_on and failure.is_caught else None
 
 
 def it_is_routine(failure: Failure, sequel: Sequel) -> int | None:
-    is_routine = sequel.times_outlived[_grouping_key(failure)] >= ROUTINE_COUNT
+    is_routine = sequel.times_outlived[failure.incident.fingerprint] >= ROUTINE_COUNT
     is_outlived = failure.work_after.first_line or sequel.later_cause(failure)
-    return is_outlived if is_routine and _is_caught(failure) else None
+    return is_outlived if is_routine and failure.is_caught else None
 
 
 SURVIVED = (
     is_only_a_warning,
-    its_step_passed,
-    its_test_passed,
+    its_step_or_test_passed,
     the_job_passed,
-    another_build_step_failed,
     the_job_hung_later,
     a_background_job_ended,
     it_was_logged_and_left_behind,
-    the_run_finished,
     it_worked_on_until_another_failure,
     it_is_routine,
 )
 
 
-def _is_caught(failure: Failure) -> bool:
-    return not (failure.is_final or failure.is_uncaught)
-
-
 def precedes_hang(failure: Failure, hang: Failure) -> bool:
-    """Whether it is an error that the job caught, or a worker's death, before it hung."""
+    """Whether it is a worker's death, or an error that the job caught, before it hung."""
     error, dump = failure.incident, hang.incident
-    if error.kind != "exception" or error.test != dump.test or failure.basis != "trace":
-        return False
     # A test's own output is printed below its failure.
-    if error.order > dump.order and not error.test:
-        return False
-    if ended_a_worker(error):
-        return dump.facts.timed_out or failure.run is hang.run
-    return dump.facts.timed_out and _is_caught(failure) and not error.origin
-
-
-def it_is_the_result_of_its_test(failure: Failure, cause: Failure) -> int | None:
-    """A runner's bare word that a test failed, whose crash stands in the other stream."""
-    incident = failure.incident
-    is_bare = incident.facts.is_test_result and not (incident.error and incident.error.file)
-    is_same_test = incident.test and incident.test == cause.incident.test
-    return cause.first_line if is_bare and is_same_test and failure.run is not cause.run else None
-
-
-def it_waits_for_the_cause(failure: Failure, cause: Failure) -> int | None:
-    return cause.first_line if failure.priority is Priority.BYSTANDER else None
+    is_before = error.test == dump.test and (error.order < dump.order or error.test)
+    is_caught = dump.facts.timed_out and failure.is_caught and not error.origin
+    is_worker = error.kind == "exception" and begins_in(failure, *WORKER_FILES)
+    return bool(is_before and (is_caught or is_worker))
 
 
 def its_collective_failed_on_another_rank(failure: Failure, cause: Failure) -> int | None:
     """Each rank reports it in the words of its own call."""
-    is_other_rank = bool(failure.origins) and failure.origins.keys().isdisjoint(cause.origins)
-    if cause.priority is Priority.TIMEOUT and failure.priority is Priority.TIMEOUT:
-        return cause.first_line if is_other_rank or is_generic_timeout(failure) else None
-    is_mismatch = "collective-mismatch" in failure.rules & cause.rules
-    return cause.first_line if is_other_rank and is_mismatch else None
+    rules = {"collective-timeout", "collective-mismatch"} & failure.rules & cause.rules
+    return cause.first_line if rules else None
 
 
 def it_only_relays_a_failure(failure: Failure, cause: Failure) -> int | None:
     """Of another log's failures, only one that speaks of other processes."""
-    if failure.priority is cause.priority is Priority.TIMEOUT:
-        return None
-    if failure.run is cause.run:
-        return cause.first_line if failure.priority > Priority.EXIT else None
-    if failure.priority is Priority.RELAY:
-        return cause.first_line if "peer-failure" in failure.rules else None
-    return cause.first_line if failure.priority in (Priority.TIMEOUT, Priority.VICTIM) else None
+    is_waiting = failure.priority in (Priority.TIMEOUT, Priority.VICTIM, Priority.BYSTANDER)
+    is_echo = failure.run is cause.run and failure.priority > Priority.EXIT
+    return cause.first_line if is_echo or is_waiting or "peer-failure" in failure.rules else None
 
 
 def it_was_stopped_for_the_cause(failure: Failure, cause: Failure) -> int | None:
     """A launcher stops the other ranks, and a CI service the other jobs of a matrix."""
-    if failure.priority is not Priority.STOP or signal_of(failure.incident) != "SIGTERM":
-        return None
-    is_cancelled = (
-        failure.ending and failure.ending.reporter == "service" and "interrupted" in failure.rules
-    )
-    return cause.first_line if is_cancelled or not failure.gives_reason else None
+    by_scheduler = failure.ending and failure.ending.reporter == "scheduler"
+    is_terminated = "interrupted" in failure.rules and signal_of(failure.incident) == "SIGTERM"
+    return cause.first_line if is_terminated and not by_scheduler else None
 
 
 def it_reports_the_exit(failure: Failure, cause: Failure) -> int | None:
-    if failure.priority is not Priority.EXIT or failure.gives_reason:
-        return None
-    if failure.run is cause.run:
-        return cause.first_line if failure.first_line >= cause.first_line else None
-    is_of_a_rank = failure.ranks and (cause.ranks or cause.run.rank is not None)
-    return cause.first_line if is_of_a_rank and signal_of(failure.incident) != "SIGKILL" else None
+    """A launcher's log may report the ranks whose errors stand in files of their own."""
+    is_exit = failure.priority is Priority.EXIT and not failure.gives_reason
+    is_of_a_rank = failure.ranks and failure.run is not cause.run
+    return cause.first_line if is_exit and (is_of_a_rank or _is_below(failure, cause)) else None
 
 
 def it_came_after_the_stop(failure: Failure, cause: Failure) -> int | None:
-    return (
-        cause.first_line if cause.priority is Priority.STOP and _is_below(failure, cause) else None
-    )
+    is_stopped = cause.priority is Priority.STOP
+    return cause.first_line if is_stopped and _is_below(failure, cause) else None
 
 
 def it_quotes_the_cause(failure: Failure, cause: Failure) -> int | None:
@@ -234,8 +152,6 @@ def it_quotes_the_cause(failure: Failure, cause: Failure) -> int | None:
 
 
 CONSEQUENCE = (
-    it_is_the_result_of_its_test,
-    it_waits_for_the_cause,
     its_collective_failed_on_another_rank,
     it_only_relays_a_failure,
     it_was_stopped_for_the_cause,
@@ -249,41 +165,30 @@ def _is_below(failure: Failure, cause: Failure) -> bool:
     return failure.run is cause.run and failure.first_line >= cause.first_line
 
 
-def says_the_same(failure: Failure, other: Failure) -> bool:
-    error, second = failure.incident.error, other.incident.error
-    is_alike = error and second and (error.message, error.signal) == (second.message, second.signal)
-    return bool(is_alike) and failure.run is other.run and failure.origins == other.origins
-
-
-def is_generic_timeout(failure: Failure) -> bool:
-    incident, is_timeout = failure.incident, failure.priority is Priority.TIMEOUT
-    return is_timeout and not incident.stacks and incident.findings[0].confidence != "certain"
-
-
-def as_consequence(failure: Failure, cause: Failure) -> Decision | None:
-    """Why the failure only followed from the cause, or None if it did not."""
+def _is_independent(failure: Failure, cause: Failure) -> bool:
+    """Whether it is the same failure as the cause, or another test's."""
     incident, first = failure.incident, cause.incident
     is_same = incident.fingerprint == first.fingerprint and not incident.facts.is_bystander
-    is_other_test = (
-        incident.test and incident.test != first.test and not incident.facts.is_bystander
-    )
-    if failure is cause or is_same or is_other_test or not may_be_one_job(failure, cause):
-        return None
-    return decide(CONSEQUENCE, failure, cause)
+    is_other_test = incident.test not in (None, first.test) and not incident.facts.is_bystander
+    return failure is cause or is_same or is_other_test
 
 
-def own_fate(failure: Failure, has_job_failed: bool) -> Fate:
-    """Of a failure that was neither survived nor a consequence."""
-    if failure.priority >= Priority.SUSPICION:
+def fate_of(failure: Failure, cause: Failure | None, is_confirmed: bool) -> Fate:
+    """Of one that was not survived. Something else `is_confirmed` to have ended the job with it."""
+    run, is_dump = failure.run, failure.priority >= Priority.SUSPICION
+    decision = None
+    if cause and not is_dump and not _is_independent(failure, cause):
+        decision = decide(CONSEQUENCE, failure, cause)
+    if run.state == "earlier":
+        return Fate("earlier", run.start, cause if decision else None)
+    if decision:
+        return Fate("consequence", decision, cause)
+    if run.state == "later":
+        return Fate("unknown", Decision("after-the-failed-step", run.start.line))
+    if is_dump:
         return Fate("unknown", Decision("it-is-only-a-dump", failure.first_line))
-    if not has_job_failed and failure.may_be_handled:
+    if not is_confirmed and failure.may_be_handled:
         return Fate("unknown", Decision("work-follows-it", failure.work_after.first_line or 0))
-    if not has_job_failed and is_of_a_thread(failure):
+    if not is_confirmed and is_of_a_thread(failure):
         return Fate("unknown", Decision("it-ended-only-a-thread", failure.first_line))
     return Fate("fatal", failure.shown_by or Decision("nothing-outlived-it", failure.first_line))
-
-
-def is_of_a_thread(failure: Failure) -> bool:
-    stacks = [stack for stack in failure.incident.stacks if stack.format.is_python]
-    in_thread = any((stack.frames[-1].file or "").endswith("threading.py") for stack in stacks[-1:])
-    return in_thread and _is_caught(failure)

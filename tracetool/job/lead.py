@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
-from tracetool.job.decisions import Decision
+from tracetool.diagnose.errors import message_of
 from tracetool.job.failures import Failure, Priority, Run
-from tracetool.job.fate import is_generic_timeout, is_of_a_thread, says_the_same
+from tracetool.job.priorities import is_of_a_thread
+from tracetool.job.ranks import most_telling
 from tracetool.report import Outcome
 
 # The earliest failure of the first row that has one leads, unless a stop came before it.
@@ -20,51 +21,32 @@ LEADS: dict[Priority, tuple[str, Outcome]] = {
 }
 
 
-def outcome_by(lead: Failure) -> tuple[Outcome, Decision]:
-    rule, outcome = LEADS[lead.priority]
-    return "hung" if lead.incident.kind == "hang" else outcome, Decision(rule, lead.first_line)
-
-
 def lead_of(failures: list[Failure]) -> Failure:
     """The first cause among failures that the job did not survive."""
-    sure = [
-        failure for failure in failures if not (failure.may_be_handled or is_of_a_thread(failure))
-    ]
+    sure = [failure for failure in failures if not _may_be_survived(failure)]
     # Where only echoes are sure, what they echo is the cause.
-    if any(
-        failure.priority <= Priority.EXIT
-        or (failure.priority is Priority.STOP and failure.gives_reason)
-        for failure in sure
-    ):
+    if any(failure.priority <= Priority.EXIT or failure.gives_reason for failure in sure):
         failures = sure
-    failures = _of_first_test_or_step(_without_late_time_limits(failures))
-    priority = min(failure.priority for failure in failures)
-    first = _first_of_equals([failure for failure in failures if failure.priority is priority])
-    # A rank's own dump on SIGTERM may be the launcher's doing.
-    stops = [
-        failure
-        for failure in failures
-        if failure.priority is Priority.STOP and not _is_dump(failure)
-    ]
-    before = [stop for stop in stops if priority is Priority.STOP or _is_before(stop, first)]
-    if not before:
-        return first
-    # The scheduler says why it sent its signal, but may do so after the job's own words on it.
-    reasons = [stop for stop in stops if stop.gives_reason]
-    errors = [stop.incident.error for stop in before]
-    is_by_hand = any(error and error.type == "KeyboardInterrupt" for error in errors)
-    return _earliest(before if is_by_hand else reasons or before)
+    stops = [failure for failure in failures if failure.priority is Priority.STOP]
+    others = [failure for failure in failures if failure.priority is not Priority.STOP]
+    first = _first_of_best(_of_first_test_or_step(others)) if others else None
+    before = [stop for stop in stops if not first or _came_first(stop, first)]
+    return first if first and not before else min(before + stops, key=_weight_of_stop)
 
 
-def _without_late_time_limits(failures: list[Failure]) -> list[Failure]:
-    """A scheduler announces its signal before it sends it, so did not cause what stands above."""
-    victims = (failure for failure in failures if failure.priority is Priority.VICTIM)
-    victim = next((failure for failure in victims if failure.is_uncaught), None)
-    return [
-        failure
-        for failure in failures
-        if not (victim and "time-limit" in failure.rules and _is_before(victim, failure))
-    ]
+def _may_be_survived(failure: Failure) -> bool:
+    return failure.may_be_handled or is_of_a_thread(failure)
+
+
+def _weight_of_stop(stop: Failure) -> tuple[bool, bool, bool]:
+    """Ctrl-C comes first, then the scheduler's reason, and then the job's own words on a signal."""
+    error = stop.incident.error
+    is_by_hand = error is not None and error.type == "KeyboardInterrupt"
+    return not is_by_hand, not stop.gives_reason, _is_dump(stop)
+
+
+def _is_dump(failure: Failure) -> bool:
+    return failure.incident.kind == "snapshot" and bool(failure.incident.stacks)
 
 
 def _of_first_test_or_step(failures: list[Failure]) -> list[Failure]:
@@ -78,41 +60,34 @@ def _of_first_test_or_step(failures: list[Failure]) -> list[Failure]:
     return failures
 
 
-def _first_of_equals(failures: list[Failure]) -> Failure:
-    first = _earliest(
-        [failure for failure in failures if not is_generic_timeout(failure)] or failures
-    )
-    if "collective-mismatch" not in first.rules:
-        # A bug report often shows an error, and then the same under a debugger.
-        traced = (
-            other for other in failures if other.incident.stacks and says_the_same(other, first)
-        )
-        return first if first.incident.stacks else next(traced, first)
-    # Which rank prints first is chance, and the odd one shows the call that differs.
-    by_call = defaultdict(list)
-    for failure in failures:
-        if "collective-mismatch" in failure.rules and failure.origins:
-            by_call[failure.incident.fingerprint].append(failure)
-    return min(by_call.values(), key=len, default=[first])[0]
+def _first_of_best(failures: list[Failure]) -> Failure:
+    priority = min(failure.priority for failure in failures)
+    best = most_telling([failure for failure in failures if failure.priority is priority])
+    first = _earliest(best)
+    # A bug report often shows an error, and then the same under a debugger.
+    same = (other for other in best if message_of(other.incident) == message_of(first.incident))
+    traced = (other for other in same if other.incident.stacks and other.origins == first.origins)
+    return first if first.incident.stacks else next(traced, first)
 
 
-def _is_dump(failure: Failure) -> bool:
-    return failure.incident.kind == "snapshot" and bool(failure.incident.stacks)
-
-
-def _is_before(failure: Failure, other: Failure) -> bool:
-    if failure.run is other.run:
-        return failure.first_line < other.first_line
+def _came_first(stop: Failure, failure: Failure) -> bool:
+    if failure.priority > Priority.STOP:
+        # A scheduler announces its time limit before it strikes, but a signal may show late.
+        is_lost = failure.priority is Priority.VICTIM and failure.is_uncaught
+        return not (is_lost and "time-limit" in stop.rules) or _earliest([failure, stop]) is stop
+    if _is_dump(stop):
+        return False  # A rank's own dump on SIGTERM may be the launcher's doing.
+    if stop.run is failure.run:
+        return stop.first_line < failure.first_line
     # A CI service cancels one job because another has failed.
-    if failure.ending and failure.ending.reporter == "service":
-        return False
-    return bool(failure.stamp and other.own_stamp and other.own_stamp.since(failure.stamp) >= 0)
+    is_cancelled = stop.ending and stop.ending.reporter == "service"
+    return not is_cancelled and failure.has_own_stamp and _earliest([failure, stop]) is stop
 
 
 def _earliest(failures: list[Failure]) -> Failure:
     """Within a run only a failure's own time counts, since its loggers may differ in zone."""
     by_run: dict[Run, list[Failure]] = defaultdict(list)
-    for failure in failures:
+    for failure in sorted(failures, key=lambda failure: failure.incident.order):
         by_run[failure.run].append(failure)
     firsts = [
         _earliest_by_stamp(own) if all(failure.own_stamp for failure in own) else own[0]

@@ -12,9 +12,11 @@ from tracetool.diagnose.words import origins_in_words, place
 from tracetool.job.failures import Failure, Priority, Run
 from tracetool.lazy import regex
 from tracetool.model import Collective, Finding, Incident
+from tracetool.readers.events import CollectiveReached, WorldSize
 from tracetool.report import Confidence
 
 MAX_RANKS, MAX_PARTS = 1_000_000, 3
+RANK_FILE = regex(r"(?i)(?:rank[_.-]?|workerlog\.)(\d{1,5})(?!\d)[^/]*$")
 # Every rank must give these the same number of elements.
 SAME_SIZE = ("ALLREDUCE", "BROADCAST", "REDUCE", "ALLGATHER_BASE", "REDUCE_SCATTER_BASE")
 # Ranks differ in these by design.
@@ -115,8 +117,48 @@ def settle_retired(runs: list[Run]) -> None:
             failure.run.failures.remove(failure)
 
 
+def rank_of_file(path: str) -> int | None:
+    """The rank that a log is named after."""
+    named = RANK_FILE.search(path)
+    return int(named[1]) if named else None
+
+
+def most_telling(failures: list[Failure]) -> list[Failure]:
+    """Of failures of one priority, those that say the most on a collective, or else all."""
+    if failures[0].priority is Priority.TIMEOUT:
+        return [failure for failure in failures if not _is_vague(failure)] or failures
+    if "collective-mismatch" not in failures[0].rules:
+        return failures
+    # Which rank prints first is chance, and the odd one shows the call that differs.
+    by_call = defaultdict(list)
+    for failure in failures:
+        if "collective-mismatch" in failure.rules:
+            by_call[failure.incident.fingerprint].append(failure)
+    return min(by_call.values(), key=len)
+
+
+def _is_vague(timeout: Failure) -> bool:
+    return not timeout.incident.stacks and timeout.incident.findings[0].confidence != "certain"
+
+
 def _positions(runs: list[Run]) -> list[Collective]:
-    return [call for run in runs for groups in run.positions.values() for call in groups.values()]
+    """Where each rank stood in each of its process groups."""
+    return [call for run in runs for call in _merged_positions(run)]
+
+
+def _merged_positions(run: Run) -> list[Collective]:
+    """A watchdog spreads what it knows over several lines, and not all name the group."""
+    by_rank: dict[int, dict[str | None, Collective]] = defaultdict(dict)
+    for new in (event.collective for event in run.events if isinstance(event, CollectiveReached)):
+        groups = by_rank[new.rank]
+        group = next(reversed(groups), None) if new.group is None else new.group
+        known = groups.pop(group, None) or groups.pop(None, new)
+        for name in new.__struct_fields__:
+            if getattr(known, name) is None:
+                setattr(known, name, getattr(new, name))
+        known.is_waiting |= new.is_waiting
+        groups[group] = known
+    return [call for groups in by_rank.values() for call in groups.values()]
 
 
 class Ranks:
@@ -132,8 +174,9 @@ class Ranks:
             self.positions, key=lambda call: (call.is_waiting, call.group in self.awaited)
         )
         self.collectives = {call.rank: call for call in by_weight}
-        self.world_size = max((run.world_size for run in runs), default=0)
-        files = [rank + 1 for run in runs if (rank := run.rank) is not None]
+        sizes = (event for run in runs for event in run.events if isinstance(event, WorldSize))
+        self.world_size = max((size.ranks for size in sizes), default=0)
+        files = [rank + 1 for run in runs if (rank := rank_of_file(run.path)) is not None]
         # The first failure of each rank, which come in the order of the report.
         self.failures: dict[int, Failure] = {}
         for failure in failures:

@@ -1,58 +1,42 @@
 """Which logs are of one job. A folder may hold one job's ranks, or jobs that share nothing."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
-from tracetool.job.failures import Failure, Priority, Run
-from tracetool.lazy import regex
-from tracetool.stamp import DAY_SECONDS
+from tracetool.job.failures import Run
+from tracetool.job.ranks import rank_of_file
+from tracetool.stamp import DAY_SECONDS, Stamp
 
 # Nodes may differ in their time zone, but no rank notices a failure days later.
 MAX_SECONDS_APART = 2 * DAY_SECONDS
-STREAM = regex(r"out|err")
 
 
 def split_into_jobs(runs: list[Run]) -> Iterator[list[Run]]:
-    """Runs in a row are one job's, as its ranks' files are, until a rank ends a second time."""
+    """Runs in a row are one job's, until one contradicts the others or days have passed."""
     job: list[Run] = []
-    launched: set[int] = set()
-    errors: dict[int, tuple[str, set[str]]] = {}
+    known: dict[object, object] = {}
+    last: Stamp | None = None
     for run in runs:
-        # One process's two streams, or a launcher's copy of them, may both tell of a rank.
-        name, own = STREAM.sub("", run.path), _errors_by_rank(run)
-        is_again = any(
-            name != errors[rank][0] and own[rank].isdisjoint(errors[rank][1])
-            for rank in own.keys() & errors.keys()
-        )
-        if is_again or not launched.isdisjoint(run.launched):
+        facts = dict(_facts_of(run))
+        stamp = next((failure.own_stamp for failure in run.failures if failure.own_stamp), None)
+        is_later = stamp and last and abs(stamp.since(last)) > MAX_SECONDS_APART
+        if is_later or any(known.get(key, value) != value for key, value in facts.items()):
             yield job
-            job, launched, errors = [], set(), {}
+            job, known = [], {}
         job.append(run)
-        launched |= run.launched
-        errors |= {rank: (name, fingerprints) for rank, fingerprints in own.items()}
+        known.update(facts)
+        last = stamp or last
     yield job
 
 
-def _errors_by_rank(run: Run) -> dict[int, set[str]]:
-    """The fingerprints of the errors that each rank printed itself, and did not survive."""
-    errors = defaultdict(set)
+def _facts_of(run: Run) -> Iterator[tuple[object, object]]:
+    """What the logs of one job agree on: how each rank ended, and whether it has ranks at all."""
+    launched = [ending.rank for ending in run.endings if ending.rank is not None]
+    for rank in launched:
+        yield from (((rank, "is reported in"), run.path), ("has ranks", True))
     for failure in run.failures:
-        is_error = failure.incident.kind in ("exception", "signal")
-        if is_error and not failure.fate and failure.basis != "ending":
-            for rank in failure.ranks:
-                errors[rank].add(failure.incident.fingerprint)
-    return errors
-
-
-def may_be_one_job(failure: Failure, cause: Failure) -> bool:
-    if failure.run.path == cause.run.path:
-        return True
-    stamp, other = failure.own_stamp, cause.own_stamp
-    if stamp and other and abs(stamp.since(other)) > MAX_SECONDS_APART:
-        return False
-    # Where PyTorch labels one rank's traceback, it labels them all.
-    is_labelled = failure.incident.process.rank is not None and failure.is_uncaught
-    is_plain_error = cause.priority is Priority.CAUSE and cause.is_uncaught and not cause.origins
-    return not (
-        is_labelled and is_plain_error and cause.run.rank is None and not cause.run.launched
-    )
+        incident = failure.incident
+        if incident.kind == "exception" and failure.basis == "trace" and not failure.fate:
+            yield from (((rank, "failed with"), incident.fingerprint) for rank in failure.ranks)
+        # Where PyTorch labels one rank's traceback, it labels them all.
+        if failure.is_uncaught and not launched and rank_of_file(run.path) is None:
+            yield "has ranks", incident.process.rank is not None

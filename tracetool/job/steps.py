@@ -1,43 +1,46 @@
-"""Which runs of a log decide its outcome, by the verdicts of its CI service."""
+"""Which runs of a log decide its outcome, by the verdicts of its CI service, and their names."""
 
+from tracetool.job.excerpt.stretch import Stretch
 from tracetool.job.failures import Run
-from tracetool.job.timeline import Timeline
+from tracetool.job.output import Output
+from tracetool.lazy import regex
 from tracetool.lines.tone import Tone, tone_of, tone_of_text
-from tracetool.readers.events import Ending
+from tracetool.readers.events import Ending, Start
+
+ECHOED_COMMAND = regex(
+    r"(?P<prompt>\$|\++) (?!echo |exit|set )(?P<command>[a-z./~][\w./~+-]*(?: .*)?)"
+)
+DIFF_LINE = ("- ", "@@", "? ")
 
 
-def mark_those_that_count(runs: list[Run], timeline: Timeline) -> None:
+def mark_those_that_count(runs: list[Run], output: Output) -> None:
     """The steps that the CI service says failed, or else the last run."""
-    for run in runs:
-        run.passed_tests = timeline.passed_tests
-        is_step = run.step or any(ending.is_step_verdict for ending in run.endings)
-        run.state = "passed" if is_step else "earlier"
     failed: list[Run] = []
     job: list[Run] = []
     for run in runs:
+        if run.step or any(ending.is_step_verdict for ending in run.endings):
+            run.state = "passed"
         job.append(run)
         verdicts = [ending for ending in run.endings if ending.is_job_verdict]
         if verdicts or run is runs[-1]:
-            steps = _failed_steps(job, verdicts, timeline)
+            steps = _failed_steps(job, verdicts, output)
             for later in job[job.index(steps[0]) + 1 :] if steps else ():
                 later.state = "later"
-            failed += steps
-            job = []
-    for run in failed or [_last_at_work(runs, timeline, or_finished=True)]:
+            failed, job = failed + steps, []
+    has_finished = any(ending.is_success for ending in runs[-1].endings)
+    for run in failed or [runs[-1] if has_finished else _last_at_work(runs, output)]:
         run.state = "counts"
 
 
-def _failed_steps(job: list[Run], verdicts: list[Ending], timeline: Timeline) -> list[Run]:
+def _failed_steps(job: list[Run], verdicts: list[Ending], output: Output) -> list[Run]:
     """Where only the job has a verdict, that is moved to the last step before the clean-up."""
     if verdicts and verdicts[-1].is_success:
         return []
-    step = _last_at_work(job, timeline, or_finished=False)
+    step = _last_at_work(job, output)
     failed = [run for run in job if any(_fails(ending, run is step) for ending in run.bad_endings)]
-    if failed or not verdicts:
-        return failed
-    if step is not job[-1]:
+    if not failed and step is not job[-1]:
         step.endings += verdicts
-    return [step]
+    return [step] if verdicts and not failed else failed
 
 
 def _fails(ending: Ending, is_last_step: bool) -> bool:
@@ -46,16 +49,50 @@ def _fails(ending: Ending, is_last_step: bool) -> bool:
     return ending.fails_step and bool(ending.is_sure or is_last_step or is_alarming)
 
 
-def _last_at_work(runs: list[Run], timeline: Timeline, or_finished: bool) -> Run:
+def _last_at_work(runs: list[Run], output: Output) -> Run:
     """The last run that printed something of its own, and is no clean-up."""
-    if or_finished and any(ending.is_success for ending in runs[-1].endings):
-        return runs[-1]
     cleanups = (at for at, run in enumerate(runs) if run.step and run.step.is_cleanup)
     working = runs[: next(cleanups, len(runs))] or runs
     for run in reversed(working):
-        lines = timeline.output.between(run.start.line, run.last_line)
-        has_output = any(tone_of(line) is not Tone.TEARDOWN for line in lines)
-        has_result = any(ending.reporter == "runner" for ending in run.endings)
-        if run.failures or has_output or has_result:
+        lines = output.between(run.start.line, run.last_line)
+        has_result = run.failures or any(ending.reporter == "runner" for ending in run.endings)
+        if has_result or any(tone_of(line) is not Tone.TEARDOWN for line in lines):
             return run
     return working[-1]
+
+
+def final_success(stretch: Stretch) -> Ending | None:
+    """The run's last success, unless that was only of a suite or a build, and more follows it."""
+    run = stretch.run
+    # Within a step, only the word of whoever runs the steps counts.
+    own = [ending for ending in run.endings if not run.step or ending.reporter == run.step.reporter]
+    success = next((ending for ending in reversed(own) if ending.is_success), None)
+    if not success or success.reporter not in ("runner", "builder"):
+        return success
+    below = stretch.between(success.last_line + 1, run.last_line)
+    starts = [event.first_line for event in run.events if isinstance(event, Start)]
+    # A build runs commands of its own as it tidies up.
+    if success.reporter == "runner":
+        starts += [line.number for line in below if ECHOED_COMMAND.match(line.text)]
+    goes_on = any(tone_of(line) in (Tone.PROGRESS, Tone.ERROR, Tone.FATAL) for line in below)
+    return None if goes_on or max(starts, default=0) > success.last_line else success
+
+
+def step_at(number: int, stretch: Stretch) -> str | None:
+    """The service's name for the step, a verdict's, or else the command that a shell echoed."""
+    step = stretch.run.step
+    named = [ending for ending in stretch.endings if ending.step]
+    names = [ending.step for ending in named if ending.reporter == "service"]
+    names += [step.name if step else None, *(ending.step for ending in named)]
+    if name := next(filter(None, names), None):
+        return name
+    lines = stretch.ranking.lines if step else stretch.above(number)
+    # A build does more than its scripts' commands, and a diff's lines begin with `+` too.
+    is_build = any(end.scope == "job" and end.reporter == "builder" for end in stretch.verdicts)
+    if not step and (is_build or any(line.text.startswith(DIFF_LINE) for line in lines)):
+        return None
+    echoes = [ECHOED_COMMAND.match(line.text) for line in lines if line.number <= number]
+    # A service echoes a step's command with `$`, and a script its own with `+`.
+    own = [echo for echo in echoes if echo and step and echo["prompt"] == "$"]
+    commands = own or [echo for echo in echoes if echo and echo["prompt"] != "$"]
+    return commands[-1]["command"] if commands else None

@@ -1,17 +1,20 @@
 """What the plain lines around a trace say of it: its time, who logged it, and what came after."""
 
-from tracetool.job.failures import Failure, Work, reaches_the_script
+from tracetool.job.failures import Failure, Work
 from tracetool.job.output import Output
 from tracetool.lines.grammar.line_patterns import TAIL_LINES
 from tracetool.lines.line import Line
 from tracetool.lines.times import stamp_of
 from tracetool.lines.tone import Tone, tone_of, tone_of_text
+from tracetool.model import outermost_python_frames
 from tracetool.readers.events import Link
 
 # How near a stamp must stand to give a failure without one its time.
 STAMP_LINES = 10
 # More work than this after a failure changes no decision.
-ENOUGH_WORK = 100
+ENOUGH_WORK = 200
+# Python prints the frames of an uncaught error down to one of these. A syntax error has none.
+ENTRY_POINTS = ("<module>", "_run_module_as_main", None)
 # Hydra trims the traceback of an uncaught error, and names this variable just below it.
 TRIMMED_TRACEBACK, TRIMMED_LINES = "HYDRA_FULL_ERROR", 3
 # NumPy prints this traceback itself, and leaves it to the importer whether to fail.
@@ -28,8 +31,9 @@ def read_surroundings(failure: Failure, output: Output) -> None:
     below = [line for line in following if line.process == trace.process]
     header = above[-1] if above and above[-1].number + 1 >= failure.first_line else None
     is_trimmed = any(TRIMMED_TRACEBACK in line.text for line in below[:TRIMMED_LINES])
-    is_stated = trace.facts.is_uncaught or is_trimmed
-    failure.is_uncaught = is_stated or reaches_the_script(failure.incident)
+    outermost = outermost_python_frames(trace.stacks) if trace.kind == "exception" else []
+    reaches_script = any(frame.name in ENTRY_POINTS for frame in outermost)
+    failure.is_uncaught = trace.facts.is_uncaught or is_trimmed or reaches_script
     if trace.link is Link.TRACEBACK:
         _read_logger(failure, header)
     own_stamp = trace.stamp or (header.stamp if header and failure.logged_as else None)
@@ -59,13 +63,8 @@ def _speaks_of(failure: Failure, header: Line) -> bool:
 
 
 def _work_in(lines: list[Line]) -> Work:
-    lines = lines[: 2 * ENOUGH_WORK]
-    teardown, warning = Tone.TEARDOWN, Tone.WARNING  # An enum's members are slow to look up.
-    said = [
-        line
-        for line, tone in zip(lines, map(tone_of, lines), strict=True)
-        if tone is not teardown and (tone is not warning or line.entry)
-    ]
+    said = [line for line in lines[:ENOUGH_WORK] if tone_of(line) is not Tone.TEARDOWN]
+    said = [line for line in said if line.entry or tone_of(line) is not Tone.WARNING]
     logged = [line for line in said if line.entry and line.entry.level == "info"]
     first_line = said[0].number if said else None
     return Work(first_line, len(said), _count_progress(said), len(logged), _count_progress(logged))

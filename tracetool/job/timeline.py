@@ -2,11 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from typing import Literal
 
 from tracetool.incidents import Incidents, incident_of
-from tracetool.job.excerpt import last_lines
-from tracetool.job.failures import Failure
+from tracetool.job.excerpt.ranking import last_lines
+from tracetool.job.failures import Failure, Run
 from tracetool.job.output import Output
+from tracetool.job.surroundings import read_surroundings
 from tracetool.lines.grammar.line_patterns import LEAD_LINES, TAIL_LINES
 from tracetool.lines.line import Line
 from tracetool.lines.scan import HEAD_LINES
@@ -40,7 +42,6 @@ class Timeline:
         self.entries: list[Entry] = []
         self.output = Output()
         self.last_line = 0
-        self.passed_tests: set[str] = set()
         self._repeats: dict[Hashable, list[Entry]] = defaultdict(list)
         self._steps = 0
         self.unread_repeats = Repeats()
@@ -58,10 +59,20 @@ class Timeline:
                 most_lines = 2 * len(self.output.lines) + PRUNED_LINES
         self.entries = sorted(self._kept(), key=lambda entry: entry.first_line)
         self.last_line = max([self.last_line, *(entry.last_line for entry in self.entries)])
-        self.passed_tests = incidents.tests.passed
         self._prune([], last=LEAD_LINES)
+        for failure in (entry for entry in self.entries if isinstance(entry, Failure)):
+            read_surroundings(failure, self.output)
+            names = {failure.incident.test, failure.incident.origin}
+            failure.has_test_passed = not names.isdisjoint(incidents.tests.passed)
 
-    def failure_of(self, trace: Trace) -> Failure:
+    def failure_of(self, trace: Trace, basis: Literal["ending", "line"], run: Run) -> Failure:
+        """A failure of that run which left no trace of its own."""
+        failure = self._identified(trace)
+        failure.basis, failure.run = basis, run
+        read_surroundings(failure, self.output)
+        return failure
+
+    def _identified(self, trace: Trace) -> Failure:
         """The trace as a failure of this log, with its fingerprint."""
         incident, facts = incident_of(trace, self.path), trace.facts
         facts.settings = self.settings
@@ -69,7 +80,10 @@ class Timeline:
         if (signal or facts.is_exit_report) and not trace.stacks and signal not in STOPS:
             facts.subject = trace.test or facts.subject or self._last_words(trace)
         self.identify(incident)
-        return Failure(incident, trace)
+        rank = facts.rank if incident.process.rank is None else None
+        origin = incident.origin if rank is None else f"rank{rank}"
+        origins, tests = ({name: None} if name else {} for name in (origin, incident.test))
+        return Failure(incident, trace, origins=origins, paths={self.path: None}, tests=tests)
 
     def _last_words(self, trace: Trace) -> str | None:
         """Its own line, where that is in a program's own words, or else the line above."""
@@ -84,7 +98,7 @@ class Timeline:
         if isinstance(event, Setting):
             self.settings.add(event.name)
         elif isinstance(event, Trace):
-            failure = self.failure_of(event)
+            failure = self._identified(event)
             incident = failure.incident
             if not self.keeps_repeats:
                 span = event.first_line, event.last_line
@@ -95,7 +109,7 @@ class Timeline:
         elif isinstance(event, Ending):
             self._keep(event, template_of(event.message), event.status, event.rank, event.test)
         elif isinstance(event, Start):
-            self._steps += event.reporter == "service"
+            self._steps += event.is_step
             self._keep(event)
         elif isinstance(event, Diagnostic):
             self._keep(event, Diagnostic)

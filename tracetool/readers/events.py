@@ -137,13 +137,17 @@ class Ending(Event):
 
 
 class Start(Event):
-    """A launcher, or a step of a CI job, begins."""
+    """A launcher, a test suite, or a step of a CI job or a build begins."""
 
     reporter: Reporter
     name: str | None = None
     is_cleanup: bool = False
     # If it fails, its exit status is printed. An error annotation alone then does not fail it.
     states_exit: bool = False
+
+    @property
+    def is_step(self) -> bool:
+        return self.reporter in ("service", "builder")
 
 
 class Diagnostic(Event):

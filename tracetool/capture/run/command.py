@@ -158,8 +158,12 @@ def run_command(
             dumps.read_core(result.status - 128, supervisor.pid if killer else None)
         if not result.was_told_to_end:
             result.dump.lines = _as_outlived(result.dump.lines)
-        ending = _ending(request.command[0], result.status, killer, kills_before)
+        ending = list(_ending(request.command[0], result.status, killer, kills_before))
         errors.add_lines(to_bytes([*ending, request.options_line]))
+        # The line that explains the status may stand in either stream.
+        for relay in relays[1:]:
+            if relay.spool.end:
+                relay.spool.add_lines(to_bytes(ending[-1:]))
     _collect(relays, result, tell)
 
 

@@ -110,7 +110,8 @@ def reach_of(event: Start | Ending) -> int:
     """How many lines above it are read, even in a large log."""
     if isinstance(event, Start):
         # Where only the job gets a verdict, the step that failed ends at the clean-up.
-        return STEP_LINES if event.is_cleanup else 0 if event.reporter == "service" else LEAD_LINES
+        is_marker = event.is_step or event.reporter == "runner"
+        return STEP_LINES if event.is_cleanup else 0 if is_marker else LEAD_LINES
     return STEP_LINES if event.is_on_a_build else LEAD_LINES
 
 

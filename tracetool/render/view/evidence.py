@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from tracetool.job.excerpt.quoting import quoted_lines
 from tracetool.job.failures import Failure
 from tracetool.lines.tone import Tone, tone_of_text
 
@@ -28,7 +29,7 @@ def evidence_of(failure: Failure, states_error: bool) -> Evidence:
     Unless the headline `states_error` in the log's words, the line with the error is quoted too.
     """
     error_line = failure.error_line
-    quotes = failure.excerpt if states_error else failure.quoted_lines
+    quotes = failure.excerpt if states_error else quoted_lines(failure)
     if states_error and quotes == [error_line]:
         return Evidence("", [])
     digits = max((len(str(quote.line)) for quote in quotes), default=0)

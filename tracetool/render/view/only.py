@@ -6,7 +6,9 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from tracetool.diagnose.words import clip, listed, origins_in_words, threads_in_words
+from tracetool.job.excerpt.quoting import quoted_lines
 from tracetool.job.failures import Failure
+from tracetool.job.ranks import rank_of_file
 from tracetool.model import Stack
 from tracetool.pipeline import Result
 from tracetool.render.view import FailureView, View, verdict
@@ -38,7 +40,7 @@ def narrowed(result: Result, part: str) -> Result:
     incidents = [incident for failure in chosen for incident in failure.incidents]
     incidents = [copies.get(one.order) or replace(one, cause=None) for one in incidents]
     incidents.sort(key=lambda incident: incident.order)
-    excerpt = shown[0].quoted_lines
+    excerpt = quoted_lines(shown[0])
     return replace(result, failures=shown, incidents=incidents, excerpt=excerpt, ranks=[])
 
 
@@ -51,7 +53,7 @@ def _is_named(failure: Failure, part: str) -> bool:
 
 def _origins(failure: Failure) -> list[str]:
     """Where no line says whose it is, the name of its file may."""
-    rank = failure.run.rank
+    rank = rank_of_file(failure.run.path)
     return list(failure.origins) or ([] if rank is None else [f"rank{rank}"])
 
 

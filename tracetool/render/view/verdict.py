@@ -2,8 +2,8 @@
 
 from tracetool.diagnose.words import clip, counted, listed, origins_in_words, ranges, rank_of
 from tracetool.job.decisions import Decision
-from tracetool.job.failures import Failure, Priority, Run, has_launcher_frames
-from tracetool.job.fate import is_of_a_thread
+from tracetool.job.failures import Failure, Priority, Run
+from tracetool.job.priorities import has_launcher_frames, is_of_a_thread
 from tracetool.job.ranks import RankRow
 from tracetool.lazy import regex
 from tracetool.pipeline import Result
@@ -81,16 +81,14 @@ def last_words(run: Run | None) -> str:
     """For a run with no failure: a closing error line that nothing confirms, or else its last."""
     if not run:
         return ""
-    closing = run.closing_error
-    error = closing.error_line if closing and not closing.is_outlasted else None
-    if error:
-        return f"One of its last lines speaks of an error (line {error.line}): {_short(error)}"
     said = [f"Its last line: {_short(quote)}" for quote in run.last_lines[-1:]]
-    if run.routine_error:
-        quote, count = run.routine_error
-        outlived = f"It printed this error at least {count} times (line {quote.line})"
-        said.insert(0, f"{outlived}: {_short(quote)}.")
-    return " ".join(said)
+    if not run.last_error:
+        return " ".join(said)
+    error, count = run.last_error
+    if count == 1:
+        return f"One of its last lines speaks of an error (line {error.line}): {_short(error)}"
+    outlived = f"It printed this error at least {count} times (line {error.line})"
+    return " ".join([f"{outlived}: {_short(error)}.", *said])
 
 
 def _short(quote: Quote) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from msgspec.structs import astuple, replace
 
 from tracetool.job.decisions import Decision
-from tracetool.job.failures import Failure, Run
+from tracetool.job.failures import Failure, Run, failures_of
 from tracetool.report import Quote, Source
 
 
@@ -27,8 +27,7 @@ class FileLines:
 
     def apply(self, runs: list[Run], merged: Iterable[Failure]) -> None:
         """To the runs, their failures, and the verdict's copies of those."""
-        own = (failure for run in runs for failure in (*run.failures, run.closing_error) if failure)
-        failures = {*own, *merged}
+        failures = {*failures_of(runs), *merged}
         incidents = (incident for failure in failures for incident in failure.incidents)
         for incident in {id(incident): incident for incident in incidents}.values():
             path, first, last = astuple(incident.source)
@@ -39,8 +38,8 @@ class FileLines:
             self._apply_to_failure(failure)
         for run in runs:
             run.last_lines = list(map(self.quote, run.last_lines))
-            if run.routine_error:
-                run.routine_error = self.quote(run.routine_error[0]), run.routine_error[1]
+            if run.last_error:
+                run.last_error = self.quote(run.last_error[0]), run.last_error[1]
 
     def _apply_to_failure(self, failure: Failure) -> None:
         path = failure.incident.source.path

@@ -3,16 +3,21 @@
 from functools import cached_property
 
 from tracetool.diagnose.words import clip
-from tracetool.job.excerpt import Ranking
+from tracetool.job.excerpt.ranking import LAST_LINES, Ranking, last_lines
 from tracetool.job.failures import Run
 from tracetool.job.output import Output
+from tracetool.job.priorities import is_relay
 from tracetool.lazy import regex
 from tracetool.lines.grammar.line_patterns import LEAD_LINES
 from tracetool.lines.line import Line
+from tracetool.lines.scan import HEAD_LINES
+from tracetool.lines.times import stamp_of
 from tracetool.lines.tone import Tone, tone_of
+from tracetool.model import Process
 from tracetool.readers.endings.declared import STEP_LINES
-from tracetool.readers.events import Ending
+from tracetool.readers.events import Diagnostic
 from tracetool.report import Quote
+from tracetool.stamp import Stamp
 
 QUOTE_COLUMNS = 400
 # A step that prints nothing may only be checking what the one before it got wrong.
@@ -26,19 +31,16 @@ UNQUOTED_PREFIX = regex(
     r"^[^\t]*\t[^\t]*\t|##\[\w+\]|\[ *\d+s\] "
     r"|\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?(?<!\d )\d\d:\d\d:[\d.,]+Z?\]?:? (?:\d\w[OE] )?"
 )
-ECHOED_COMMAND = regex(
-    r"(?P<prompt>\$|\++) (?!echo |exit|set )(?P<command>[a-z./~][\w./~+-]*(?: .*)?)"
-)
-TEST_SESSION = regex(r"=+ test session starts|\[=+\] Running \d|Test project ")
-DIFF_LINE = ("- ", "@@", "? ")
 
 
-class RunLines:
+class Stretch:
     def __init__(self, output: Output, run: Run) -> None:
         self.output, self.run = output, run
-        self.endings = run.bad_endings if run.is_judged else []
+        # In a step that passed or came too late, no ending and no error line is a failure.
+        self.is_judged = run.state in ("counts", "earlier")
+        self.endings = run.bad_endings if self.is_judged else []
         self.verdicts = [ending for ending in self.endings if ending.is_on_a_build]
-        self.relays = [failure.first_line for failure in run.failures if failure.is_relay]
+        self.relays = [failure.first_line for failure in run.failures if is_relay(failure)]
 
     def between(self, first: int, last: int) -> list[Line]:
         return self.output.between(max(first, self.run.start.line), min(last, self.run.last_line))
@@ -54,7 +56,7 @@ class RunLines:
             return self._ranking_of_step(ends)
         is_refusal = self.endings and not (self.endings[0].status or self.endings[0].signal)
         last = ends[0] + (MESSAGE_LINES if is_refusal else 0) if ends else self.run.last_line
-        return Ranking(self.above(last) if self.run.is_judged else [], ends)
+        return Ranking(self.above(last) if self.is_judged else [], ends)
 
     def _ranking_of_step(self, ends: list[int]) -> Ranking:
         first, last = self.verdicts[0], min(self.verdicts[-1].last_line, self.run.last_line)
@@ -71,42 +73,20 @@ class RunLines:
         # A parallel build may print thousands of lines after the compiler's error.
         if all(tone_of(line) < Tone.ERROR for line in lines):
             earlier = self.between(self.run.start.line, start - 1)
-            lines = [line for line in earlier if line.number in self.run.diagnostics] + lines
+            events = self.run.events
+            errors = {event.first_line for event in events if isinstance(event, Diagnostic)}
+            lines = [line for line in earlier if line.number in errors] + lines
         return Ranking(lines, ends, failed_at=first.first_line)
 
-    def step_at(self, number: int) -> str | None:
-        """The service's name for the step, a verdict's, or else the command that a shell echoed."""
-        step = self.run.step
-        named = next((ending.step for ending in self.endings if ending.step), None)
-        if name := (step and step.name) or named:
-            return name
-        if not step and any(
-            ending.scope == "job" and ending.reporter == "builder" for ending in self.verdicts
-        ):
-            return None  # A build does more than its scripts' commands.
-        lines = self.ranking.lines if step else self.above(number)
-        if not step and any(line.text.startswith(DIFF_LINE) for line in lines):
-            return None
-        echoes = [ECHOED_COMMAND.match(line.text) for line in lines if line.number <= number]
-        # A service echoes a step's command with `$`, and a script its own with `+`.
-        own = [echo for echo in echoes if echo and step and echo["prompt"] == "$"]
-        commands = own or [echo for echo in echoes if echo and echo["prompt"] != "$"]
-        return commands[-1]["command"] if commands else None
+    @cached_property
+    def first_stamp(self) -> Stamp | None:
+        run = self.run
+        opening = self.between(run.start.line, run.start.line + HEAD_LINES)
+        stamps = [run.step.stamp if run.step else None, *(line.stamp for line in opening)]
+        return stamp_of(next(filter(None, stamps), None))
 
-    def goes_on_after(self, success: Ending) -> bool:
-        """Whether more work or an error follows a success, which then was not the job's."""
-        below = self.between(success.last_line + 1, self.run.last_line)
-        tones = set(map(tone_of, below))
-        # A build runs commands of its own as it tidies up.
-        starts = (TEST_SESSION, ECHOED_COMMAND) if success.reporter == "runner" else ()
-        has_start = any(start.match(line.text) for line in below for start in starts)
-        return has_start or not tones.isdisjoint((Tone.PROGRESS, Tone.ERROR, Tone.FATAL))
-
-    def has_command(self, first: int, last: int) -> bool:
-        """Whether a CI service echoes a command between these lines."""
-        return bool(self.run.step) and any(
-            line.text.startswith("$ ") for line in self.between(first, last)
-        )
+    def last_lines(self) -> list[Quote]:
+        return self.quotes(last_lines(self.ranking.lines, Process(), LAST_LINES))
 
     def quote(self, line: Line) -> Quote:
         prefix = UNQUOTED_PREFIX.sub("", line.prefix) if line.prefix else ""

@@ -1,6 +1,7 @@
 """How far a run had got when it failed."""
 
-from tracetool.job.failures import Failure, Progress
+from msgspec import Struct
+
 from tracetool.lazy import regex
 from tracetool.lines.line import Line
 from tracetool.lines.times import stamp_of
@@ -19,22 +20,37 @@ COLUMNS = 400
 ZONE_SECONDS, LOG_INTERVAL = 1_800, 300
 
 
-def progress_of(failure: Failure, above: list[Line]) -> Progress:
-    """By the lines above the failure."""
+class Progress(Struct, frozen=True):
+    """Any member may be unknown."""
+
+    # Such as `epoch 3, step 1200/5000`.
+    position: str | None
+    position_line: int | None
+    # The first line with a loss of NaN.
+    nan_line: int | None
+    # The seconds since the run's start, and since its last line.
+    duration: float | None
+    silence: float | None
+
+
+def progress_of(
+    above: list[Line], start: Stamp | None, end: Stamp | None, is_reported: bool
+) -> Progress:
+    """By the lines above a failure. If that `is_reported`, its time is by another's clock."""
     working = [line for line in above if tone_of(line) is Tone.PROGRESS]
     last = next((line for line in reversed(working) if POSITION.search(line.text[:COLUMNS])), None)
     with_nan = (line.number for line in working if NAN_LOSS.search(line.text[:COLUMNS]))
     # An unstamped line may have been printed at any time since the last stamp.
     said = [line for line in above if tone_of(line) is not Tone.TEARDOWN]
-    last_stamp, end = stamp_of(said[-1].stamp) if said else None, failure.own_stamp
+    last_stamp = stamp_of(said[-1].stamp) if said else None
     silence = _seconds(last_stamp, end)
-    if silence and failure.ending and _may_be_a_zone(silence):
+    if silence and is_reported and _may_be_a_zone(silence):
         silence, end = None, last_stamp
     return Progress(
         _position_in(last.text[:COLUMNS]) if last else None,
         last.number if last else None,
         nan_line=next(with_nan, None),
-        duration=_seconds(failure.run.first_stamp, end),
+        duration=_seconds(start, end),
         silence=silence,
     )
 
@@ -56,7 +72,7 @@ def _position_in(text: str) -> str | None:
         found["name"].lower(): found["value"].replace(" ", "") for found in COUNTER.finditer(text)
     }
     words = [f"{name} {value}" for name, value in counters.items()][:2]
-    # A bar that is full belongs to work that was done.
-    if (bar := BAR.search(text)) and bar["done"] != bar["total"]:
+    # A bar that is full belongs to work that was done, and an empty one says nothing.
+    if (bar := BAR.search(text)) and bar["done"] not in ("0", bar["total"]):
         words.append(f"{bar['done']}/{bar['total']}")
     return ", ".join(words) or None

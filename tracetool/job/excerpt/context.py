@@ -4,7 +4,7 @@ from bisect import bisect_left
 from itertools import takewhile
 
 from tracetool.diagnose.errors import message_of
-from tracetool.job.excerpt import ROUTINE_COUNT, Ranking
+from tracetool.job.excerpt.ranking import ROUTINE_COUNT, Ranking
 from tracetool.job.failures import Failure
 from tracetool.lines.line import Line
 from tracetool.lines.tone import TONE_COLUMNS, Tone, template_of, tone_of
@@ -40,7 +40,7 @@ def _end_of_last_trace(failure: Failure) -> int:
     for other in reversed(failures[max(end - CONTEXT_LINES, 0) : end]):
         # Ranks that fail at once print into each other.
         is_above = other.last_line < failure.first_line and other.incident.kind != "warning"
-        if is_above and other.incident.process.may_be(process):
+        if is_above and other.basis == "trace" and other.incident.process.may_be(process):
             return other.last_line
     return 0
 
