@@ -2,7 +2,7 @@
 
 import pytest
 from ci_logs import SERVICES, azure, buildkite, circleci, docker, github, jenkins, travis
-from job_logs import WORK, effects, shown, traceback
+from job_logs import START, WORK, effects, shown, traceback
 from reading import invoke, primary, report_of, rules
 
 NOISY = ("pip check", "ERROR: two packages are in conflict\n" + traceback("OSError: busy"), 0)
@@ -273,3 +273,62 @@ def test_of_jenkins_parallel_stages_the_failed_one_is_named():
     stages = "[Pipeline] { (Linux)\n[Pipeline] { (Windows)\n"
     end = "Failed in branch Linux\nERROR: script returned exit code 2\nFinished: FAILURE\n"
     assert primary(report_of(f"{stages}{COMPILE_ERROR}\n{end}")).step == "Linux"
+
+
+def tox(name, output, status):
+    failed = f"{name}: exit {status} (2.31 seconds) /src> pytest pid=412\n" if status else ""
+    return f"{name}: commands[0]> pytest\n{START}{output}{failed}"
+
+
+def test_a_later_environment_of_tox_that_passes_undoes_nothing():
+    log = tox("py310", traceback("KeyError: 'label'"), 1) + tox("py311", TESTS[1], 0)
+    report = report_of(log)
+    assert (report.outcome, effects(report)) == ("failed", [(None, "fatal")])
+    assert primary(report).step == "pytest"
+    assert report_of(log + "  congratulations :) (4.12 seconds)\n").outcome == "finished"
+    assert report_of(github(("tox || true", log, 0))).outcome == "finished"
+
+
+def test_a_step_that_fails_after_the_job_was_cancelled_is_no_cause():
+    cancelled = "##[error]The operation was canceled.\n"
+    log = github(("make", cancelled, 0), ("cat out", "cat: out: No such file or directory\n", 1))
+    report = report_of(log)
+    assert report.outcome == "stopped"
+    assert effects(report) == [(None, "fatal")]
+
+
+def test_a_server_that_is_ended_after_a_green_verdict_stops_nothing():
+    log = travis(TESTS) + "/home/ci/functions: line 536:  4186 Terminated    browser --headless\n"
+    assert report_of(log).outcome == "finished"
+
+
+def test_a_container_that_was_not_killed_for_memory_is_no_failure():
+    state = "    State:\n        OOMKilled: {}\n"
+    assert not report_of(state.format("false")).incidents
+    assert rules(primary(report_of(state.format("true"))))[0][0] == "out-of-memory"
+
+
+@pytest.mark.parametrize("heading", ["", "org.ci.TaskException: the task broke\n"])
+def test_a_build_tools_own_stack_does_not_hide_the_compilers_error(heading):
+    frames = "".join(f"\tat org.ci.Runner.{name}(Runner.java:8)\n" for name in ("a", "b", "c"))
+    log = github(("make", f"{COMPILE_ERROR}\n{PLAIN}{heading}{frames}", 1))
+    assert primary(report_of(log)).error.message == COMPILE_ERROR
+
+
+@pytest.mark.parametrize(
+    "relay",
+    [
+        "12:48.22 mingw32-make[2]: *** [rules.mk:34: compile] Error 2",
+        "FATAL ERROR: command exited with status 1: cmake --build out",
+        "rm: cannot remove 'old.txt': No such file or directory",
+    ],
+)
+def test_a_wrappers_or_a_clean_ups_line_gives_way_to_the_error(relay):
+    error = "rc: error: the icon is damaged"
+    log = github(("./build", f"{error}\n{PLAIN[:400]}\n{relay}\n", 1))
+    assert primary(report_of(log)).error.message == error
+
+
+def test_rubys_uncaught_error_fails_the_job():
+    error = "fit.rb:23:in `load': cannot load such file -- lib/grid.rb (LoadError)"
+    assert report_of(f"{error}\n\tfrom fit.rb:23:in `<main>'\n").outcome == "failed"

@@ -29,8 +29,6 @@ EXIT_MESSAGE = regex(
     r"|^\W*(?:stopping|exiting|terminating|quitting)\W*$"
 )
 EXIT_MESSAGE_LINES = 4
-# A script that tidies up what is not there mostly goes on.
-CLEANUP_COMMAND = regex(r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or directory$")
 
 
 class Closing(Struct):
@@ -93,12 +91,16 @@ def _trace_of(cause: Scored, below: list[Line], stretch: Stretch) -> Trace:
 
 def _gives_way(failure: Failure, cause: Scored, stretch: Stretch) -> bool:
     """Whether its step worked on, up to an error that needs no trace to explain it."""
+    if failure.is_final or cause.tone < Tone.ERROR:
+        return False
+    # A build tool may log a stack of its own below the compiler's error.
+    if cause.site and failure.is_caught:
+        return True
     between = stretch.between(failure.last_line, cause.line.number)
     is_far = cause.line.number - failure.last_line > FAR_FROM_TRACE
     has_command = failure.run.step and any(line.text.startswith("$ ") for line in between)
-    has_gone_on = has_command or (is_far and failure.work_after.has_gone_on)
-    stands_alone = cause.site or cause.tone is Tone.FATAL or not failure.is_uncaught
-    return bool(has_gone_on and stands_alone and cause.tone >= Tone.ERROR and not failure.is_final)
+    stands_alone = cause.site or cause.tone is Tone.FATAL or failure.is_caught
+    return bool(stands_alone and (has_command or (is_far and failure.work_after.has_gone_on)))
 
 
 def _is_outlived(closing: Closing) -> bool:
@@ -122,7 +124,7 @@ def the_program_gives_up(closing: Closing) -> int | None:
 
 
 def it_is_a_known_cause(closing: Closing) -> int | None:
-    is_known = closing.failure.rules - STOP_RULES and not CLEANUP_COMMAND.match(closing.line.text)
+    is_known = closing.failure.rules - STOP_RULES and closing.tone > Tone.TROUBLE
     return closing.line.number if is_known else None
 
 
@@ -131,7 +133,7 @@ def it_is_the_last_word(closing: Closing) -> int | None:
     line = closing.line
     others = [other for other in closing.below if other.indent <= line.indent]
     is_last = sum(tone_of(other) < Tone.ERROR for other in others) <= 1
-    may_go_on = (line.entry and line.stamp) or CLEANUP_COMMAND.match(line.text)
+    may_go_on = line.entry and line.stamp
     return line.number if closing.tone is Tone.ERROR and is_last and not may_go_on else None
 
 

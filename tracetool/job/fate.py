@@ -66,9 +66,11 @@ def the_job_hung_later(failure: Failure, sequel: Sequel) -> int | None:
 
 
 def a_background_job_ended(failure: Failure, sequel: Sequel) -> int | None:
+    """The script worked on, or had ended well."""
     ending, work = failure.ending, failure.work_after
     is_terminated = ending and ending.reporter == "shell" and ending.is_stop
-    return work.first_line if is_terminated and work.has_gone_on else None
+    is_left = work.has_gone_on or any(verdict.is_success for verdict in sequel.verdicts[-1:])
+    return failure.first_line if is_terminated and is_left else None
 
 
 def it_was_logged_and_left_behind(failure: Failure, sequel: Sequel) -> int | None:

@@ -21,7 +21,7 @@ def mark_those_that_count(runs: list[Run], output: Output) -> None:
         if run.step or any(ending.is_step_verdict for ending in run.endings):
             run.state = "passed"
         job.append(run)
-        verdicts = [ending for ending in run.endings if ending.is_job_verdict]
+        verdicts = [end for end in run.endings if end.scope == "job" and _is_judge(end, run)]
         if verdicts or run is runs[-1]:
             steps = _failed_steps(job, verdicts, output)
             for later in job[job.index(steps[0]) + 1 :] if steps else ():
@@ -32,21 +32,37 @@ def mark_those_that_count(runs: list[Run], output: Output) -> None:
         run.state = "counts"
 
 
+def _is_judge(ending: Ending, run: Run) -> bool:
+    """Whether it is the word of a CI service, or of the build tool whose step the run is."""
+    return ending.reporter in ("service", run.step and run.step.reporter)
+
+
 def _failed_steps(job: list[Run], verdicts: list[Ending], output: Output) -> list[Run]:
     """Where only the job has a verdict, that is moved to the last step before the clean-up."""
     if verdicts and verdicts[-1].is_success:
         return []
     step = _last_at_work(job, output)
-    failed = [run for run in job if any(_fails(ending, run is step) for ending in run.bad_endings)]
+    failed, stop = [], None
+    for run in job:
+        # What a job still runs after it was stopped fails for lack of the earlier steps' work.
+        if run.step and stop and (run.step.is_cleanup or run.step.process != stop.process):
+            stop = None
+        if not stop and _has_failed(run, is_last=run is step):
+            failed.append(run)
+            stop = next((end for end in run.endings if end.is_stop and end.gives_reason), None)
     if not failed and step is not job[-1]:
         step.endings += verdicts
     return [step] if verdicts and not failed else failed
 
 
-def _fails(ending: Ending, is_last_step: bool) -> bool:
+def _has_failed(run: Run, is_last: bool) -> bool:
     """Some actions annotate whatever a tool writes to standard error, and the job goes on."""
-    is_alarming = ending.line and tone_of_text(ending.line.text) >= Tone.RELAY
-    return ending.fails_step and bool(ending.is_sure or is_last_step or is_alarming)
+    for ending in run.bad_endings:
+        is_alarming = ending.line and tone_of_text(ending.line.text) >= Tone.RELAY
+        is_of_step = ending.scope == "step" and _is_judge(ending, run)
+        if is_of_step and (ending.is_sure or is_last or is_alarming):
+            return True
+    return False
 
 
 def _last_at_work(runs: list[Run], output: Output) -> Run:
@@ -64,8 +80,7 @@ def _last_at_work(runs: list[Run], output: Output) -> Run:
 def final_success(stretch: Stretch) -> Ending | None:
     """The run's last success, unless that was only of a suite or a build, and more follows it."""
     run = stretch.run
-    # Within a step, only the word of whoever runs the steps counts.
-    own = [ending for ending in run.endings if not run.step or ending.reporter == run.step.reporter]
+    own = [ending for ending in run.endings if not run.step or _is_judge(ending, run)]
     success = next((ending for ending in reversed(own) if ending.is_success), None)
     if not success or success.reporter not in ("runner", "builder"):
         return success

@@ -64,8 +64,9 @@ WARNING = Sieved(
     r"|(?:error: )?pip's dependency resolver does not|\s*fatal: not a git repository"
 )
 RELAY = Sieved(
-    r"(?i)\W*(?:g?make(?:\[\d+\])?: \*\*\* \[|compilation terminated|FAILED: \S+$"
-    r"|npm err(?:!|or) (?:code|errno|a complete|this is|exit st|path|command|fail)"
+    r"(?i)\W*(?:compilation terminated|FAILED: \S+$"
+    r"|npm err(?:!|or) (?:code|errno|a complete|this is|exit st|path|command|fail"
+    r"|lifecycle|workspace|location)"
     r"|(?:error: )?(?:could not compile|aborting due to|failed to run custom build|test failed, to"
     r"|subprocess-exited|metadata-generation-failed|failed building wheel|failed to build"
     r"|could not build wheels|error (?:compiling objects|building extension)|command failed)"
@@ -73,6 +74,8 @@ RELAY = Sieved(
     r"|to see the full stack|for more information|after correcting the|mvn <\w+>|\[help \d"
     r"|please refer to .*reports|.*There are test failures)"
     r"|.*(?:returned non-zero exit status|did(?: not|n't) (?:run|exit|execute) successfully"
+    r"|make(?:\.exe)?(?:\[\d+\])?: \*\*\* \[|exited with (?:status|code) \d+(?::|\W*$)"
+    r"|see (?:the )?log for more details"
     r"|build stopped: |errors occurred!| failed: \(Exit \d+\)|did not complete successfully$"
     r"|finished with errors|ld returned \d|linker command failed|recipe for target"
     r"|command '\S+' failed with exit|originates from a subprocess|non-zero (?:exit|return) code)"
@@ -84,9 +87,12 @@ VERDICT_WORDS = Sieved(
     r"|status|code|found|generated|occurred|completed|finished|passed|skipped|total|source|files?"
     r"|problems?|an?|all|and|has|in|of|out|some|the|there|were|with|exception)\b|(?<=\d)(?:ms?|s)\b)*+$"
 )
+# A script that tidies up what is not there mostly goes on.
+CLEANUP_COMMAND = regex(r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or directory$")
 FATAL = Sieved(
     r"\s{0,3}(?:\w+\.)*(?:[A-Z]\w*(?:Error|Exception)(?:: +\S)|KeyboardInterrupt$)"
-    # argparse and click
+    # Ruby, argparse and click
+    r"|\S+:\d+:in [`'].* \([\w:]+(?:Error|Exception)\)$"
     r"|\S+(?: \S+)?: error: (?:unrecognized arguments|argument \S+: |ambiguous option"
     r"|the following arguments are required|one of the arguments )"
     r"|Error: (?:No such (?:option|command)|Got unexpected extra arg|Missing (?:option|argument) '"
@@ -180,6 +186,8 @@ def _tone_of_words(text: str) -> Tone:
         return Tone.ERROR
     if WARNING.match(claimed):
         return Tone.WARNING
+    if CLEANUP_COMMAND.match(claimed):
+        return Tone.TROUBLE
     if FATAL.match(claimed):
         return Tone.FATAL
     if ERROR.search(claimed):

@@ -108,17 +108,9 @@ class Ending(Event):
         return self.signal in STOPS
 
     @property
-    def fails_step(self) -> bool:
-        return self.reporter == "service" and self.scope == "step" and not self.is_success
-
-    @property
     def is_step_verdict(self) -> bool:
         """Whether a CI service states the status of a step, which is then over."""
         return self.reporter == "service" and self.scope == "step" and self.status is not None
-
-    @property
-    def is_job_verdict(self) -> bool:
-        return self.reporter == "service" and self.scope == "job"
 
     @property
     def is_status_of_command(self) -> bool:
