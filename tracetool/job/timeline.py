@@ -16,7 +16,7 @@ from tracetool.lines.scan.counting import KEPT_REPEATS, Repeats
 from tracetool.lines.tone import template_of
 from tracetool.model import Incident
 from tracetool.readers.embedded import collectives_in
-from tracetool.readers.endings.declared import STEP_LINES, reach_of
+from tracetool.readers.endings.declared import STEP_LINES
 from tracetool.readers.events import Diagnostic, Ending, Event, Setting, Start, Trace
 from tracetool.readers.signals import STOPS
 
@@ -138,13 +138,9 @@ class Timeline:
                 first = event.facts.assertion_line or event.first_line
                 spans.append((first - LEAD_LINES, first))
                 spans.append((event.first_line - LEAD_LINES, event.last_line + TAIL_LINES))
-            elif isinstance(event, Start | Ending):
-                above = reach_of(event)
-                spans.append(
-                    (event.first_line - above, event.last_line + (TAIL_LINES if above else 0))
-                )
-            elif isinstance(event, Diagnostic):
-                spans.append((event.first_line, event.last_line))
+            elif isinstance(event, Start | Ending | Diagnostic):
+                above, below = event.reach
+                spans.append((event.first_line - above, event.last_line + below))
         self.output.keep_only(spans)
 
 

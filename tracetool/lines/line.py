@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from tracetool.lines.grammar.line_patterns import LinePattern, Match
+from tracetool.lines.grammar.line_patterns import LEAD_LINES, TAIL_LINES, LinePattern, Match
 from tracetool.model import Process
 
 if TYPE_CHECKING:
@@ -79,6 +79,14 @@ class Line(Struct, gc=False, eq=False):
     def is_foreign(self) -> bool:
         """Whether it ends a trace that it is no part of."""
         return self.pattern is not None and self.pattern.ends_others
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """How many lines above and below it are read, however large the log."""
+        if not (self.pattern and self.match):
+            return LEAD_LINES, TAIL_LINES
+        has_passed = "status" in self.match.re.groupindex and self.match["status"] == "0"
+        return (0, 0) if has_passed else (self.pattern.lines_above, self.pattern.lines_below)
 
     def fit(self, pattern: LinePattern) -> Match | None:
         """The line's parts, if it is a whole line of that pattern."""

@@ -146,12 +146,14 @@ def _read_chunks(chunks: Iterator[list[Line]], text: Text) -> Iterator[Event | L
 def _read(line: Line, lines: Lines, text: Text) -> Iterator[Event]:
     assert line.pattern
     said: tuple[int, ...] | None = ()
+    reach = line.reach
     try:
         for event in READERS[line.pattern](lines):
             said = (event.ranks,) if isinstance(event, WorldSize) and said == () else None
             first, lines.first = lines.first or lines.line, None
             event.process, event.stamp, event.entry = line.process, first.stamp, first.entry
             event.first_line, event.last_line = sorted((first.number, lines.line.number))
+            event.reach = reach
             event.line = _line_to_quote(event, lines) or first.with_text(first.text)
             if isinstance(event, Remark):
                 _add_note(event.note, text)

@@ -27,6 +27,8 @@ class Event(Struct, kw_only=True):
     entry: Entry | None = None
     # The line to quote for it: the one with its error, or else its first.
     line: Line | None = None
+    # How many lines above and below it were read, whatever the log's size.
+    reach: tuple[int, int] = 0, 0
 
 
 class Link(Enum):

@@ -56,7 +56,7 @@ class LinePattern:
     tried, and in a large log never read. A ‹weak cue› is in too many other lines to scan for. If
     such a line can stand far from all others, give narrower expressions in `scan_for`.
     However large the log, `lines_above` and `lines_below` lines around such a line are read.
-    A verdict whose `status` is 0 needs no more above it than any line does.
+    A verdict whose `status` is 0 needs none.
     """
 
     def __init__(
@@ -78,8 +78,6 @@ class LinePattern:
     ) -> None:
         self.kind, self.example = kind, example
         self.lines_above, self.lines_below = lines_above, lines_below
-        # It only marks a place, such as a step's start, and is no sign of trouble.
-        self.is_marker = not lines_above
         self.is_frame = kind in (LineKind.FRAME, LineKind.LOOSE_FRAME)
         self.is_distinct = kind in DISTINCT
         self.is_aside = kind in (LineKind.ASIDE, LineKind.REMARK)

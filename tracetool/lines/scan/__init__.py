@@ -65,14 +65,14 @@ class Scan:
                     self._want_below(piece, search)
 
     def _want_below(self, line: Line, search: Search) -> None:
-        if pattern := line.pattern:
-            reach = line.number + pattern.lines_below
-            if not pattern.is_marker:
-                search.news.note_other(line)
-                if self.spread < MAX_TAIL_LINES and not pattern.is_aside:
-                    self.spread += TAIL_GROWTH
-                reach += self.spread
-            self.wanted_until = max(self.wanted_until, reach)
+        above, below = line.reach
+        # With nothing to read above it, it only marks a place and is no sign of trouble.
+        if above and line.pattern:
+            search.news.note_other(line)
+            if self.spread < MAX_TAIL_LINES and not line.pattern.is_aside:
+                self.spread += TAIL_GROWTH
+            below += self.spread
+        self.wanted_until = max(self.wanted_until, line.number + below)
 
     def read(self) -> list[Line]:
         """The next chunk, or nothing at the log's end."""

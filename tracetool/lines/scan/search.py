@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from tracetool.lines.grammar.line_patterns import LEAD_LINES, TAIL_LINES, Grammar
+from tracetool.lines.grammar.line_patterns import LEAD_LINES, Grammar
 from tracetool.lines.line import Line
 from tracetool.lines.scan.blocks import Block, Window, decode_lines
 from tracetool.lines.scan.news import GoodNews
@@ -123,7 +123,8 @@ class Search:
             elif not self.noise.find(line):
                 unknown.append((number, line))
         for found in self._probe(unknown) if unknown else ():
-            self.wanted.append(_wanted_for(found))
+            above, below = found.reach
+            self.wanted.append(Wanted(found.number, found.number - above, found.number + below))
             self.news.note_other(found)
         self.searched_until = max(self.searched_until, self.cues[0] if self.cues else block.end)
         return True
@@ -167,15 +168,6 @@ class Search:
     def _drop_unwanted(self) -> None:
         if not self.wanted:
             self.window.drop_before(self.searched_until - self.most_above)
-
-
-def _wanted_for(line: Line) -> Wanted:
-    above, below = LEAD_LINES, TAIL_LINES
-    if line.pattern and line.match:
-        has_passed = line.match.groupdict().get("status") == "0"
-        above = min(line.pattern.lines_above, above) if has_passed else line.pattern.lines_above
-        below = line.pattern.lines_below
-    return Wanted(line.number, line.number - above, line.number + below)
 
 
 def _decoded(lines: list[tuple[int, bytes]]) -> list[Line]:

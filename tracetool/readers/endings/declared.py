@@ -106,15 +106,6 @@ def exit_with(status: int, who: str, reporter: Reporter, rank: int | None = None
     return Ending(reporter, status=status, signal=signal, message=message, rank=rank)
 
 
-def reach_of(event: Start | Ending) -> int:
-    """How many lines above it are read, even in a large log."""
-    if isinstance(event, Start):
-        # Where only the job gets a verdict, the step that failed ends at the clean-up.
-        is_marker = event.is_step or event.reporter == "runner"
-        return STEP_LINES if event.is_cleanup else 0 if is_marker else LEAD_LINES
-    return STEP_LINES if event.is_on_a_build else LEAD_LINES
-
-
 def _read_start(reporter: Reporter, marker: StartMarker, lines: Lines) -> Iterator[Event]:
     name, prefix = lines.match.groupdict().get("name"), lines.line.prefix
     if marker.kind == "line":
@@ -186,32 +177,41 @@ def _program_in(command: str) -> str | None:
     return " ".join(os.path.basename(part) for part in parts.groups() if part) if parts else None
 
 
-def _pattern_of(marker: Marker, lines_above: int, lines_below: int = TAIL_LINES) -> LinePattern:
-    kind = LineKind[marker.kind.upper()]
+def _pattern_of(marker: Marker, producer: Producer) -> LinePattern:
+    above, below = _reach_of(marker, producer)
     return LinePattern(
-        kind,
+        LineKind[marker.kind.upper()],
         marker.pattern,
         example=marker.example,
         header=marker.header,
-        lines_above=lines_above,
-        lines_below=lines_below,
+        lines_above=above,
+        lines_below=below,
     )
+
+
+def _reach_of(marker: Marker, producer: Producer) -> tuple[int, int]:
+    """How many lines above and below it a verdict may need."""
+    reporter = producer.reporter
+    if isinstance(marker, StartMarker) and reporter in ("service", "builder", "runner"):
+        # Where only the job gets a verdict, the step that failed ends at the clean-up.
+        has_verdict = any(ending.scope == "job" for ending in producer.endings)
+        above = (STEP_LINES if has_verdict else LEAD_LINES) if marker.is_cleanup else 0
+        return above, MAX_ECHOED_LINES if marker.echo_ends_at else NAME_LINES
+    if isinstance(marker, EndingMarker) and marker.status == 0:
+        return 0, NAME_LINES
+    if reporter == "service":
+        return STEP_LINES, NAME_LINES
+    return STEP_LINES if reporter == "builder" else LEAD_LINES, TAIL_LINES
 
 
 def _readers_in(file_name: str) -> Iterator[tuple[LinePattern, Reader]]:
     with open(os.path.join(os.path.dirname(__file__), file_name), "rb") as file:
         producers = msgspec.toml.decode(file.read(), type=dict[str, Producer])
     for who, producer in producers.items():
-        reporter = producer.reporter
         for start in producer.starts:
-            above = reach_of(Start(reporter, is_cleanup=start.is_cleanup))
-            pattern = _pattern_of(
-                start, above, TAIL_LINES if above or start.echo_ends_at else NAME_LINES
-            )
-            yield pattern, partial(_read_start, reporter, start)
-        for ending in producer.endings:
-            pattern = _pattern_of(ending, reach_of(Ending(reporter, status=ending.status)))
-            yield pattern, partial(_read_ending, who, reporter, ending)
+            yield _pattern_of(start, producer), partial(_read_start, producer.reporter, start)
+        for end in producer.endings:
+            yield _pattern_of(end, producer), partial(_read_ending, who, producer.reporter, end)
 
 
 READERS = dict([*_readers_in("processes.toml"), *_readers_in("ci.toml")])
