@@ -1,6 +1,5 @@
 """Most threads of a large dump have the same frames as another, and are looked at once for all."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable
 from operator import attrgetter
 
@@ -30,14 +29,14 @@ def likeness(stack: Stack) -> Hashable:
 
 def mark_each(stacks: list[Stack], mark: Callable[[Stack], None]) -> None:
     """Have `mark`, which reads no argument values, give roles to the frames of each stack."""
-    alike = defaultdict(list)
+    marked: dict[Hashable, Stack] = {}
     for stack in stacks:
-        alike[likeness(stack)].append(stack)
-    for before, (first, *twins) in alike.items():
-        mark(first)
-        for twin in twins if twins and likeness(first) != before else ():
-            for frame, marked in zip(twin.frames, first.frames, strict=True):
-                frame.roles = marked.roles
+        first = marked.setdefault(likeness(stack), stack) if stack.twin else stack
+        if first is stack:
+            mark(stack)
+        else:
+            for frame, other in zip(stack.frames, first.frames, strict=True):
+                frame.roles = other.roles
 
 
 def share_frames(incident: Incident) -> None:
