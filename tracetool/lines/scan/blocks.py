@@ -126,7 +126,8 @@ def decode_lines(lines: list[bytes]) -> list[str]:
     """Their texts, without the CR of a CRLF."""
     data = b"\n".join([*lines, b""])
     if b"\r" in data and b"\r" in (data := data.replace(b"\r\n", b"\n")):
-        data = b"\n".join(map(_last_drawings, data.split(b"\n")))
+        lines = data.split(b"\n")
+        data = b"\n".join([_last_drawings(line) if b"\r" in line else line for line in lines])
     return data.decode(errors="replace").split("\n")[:-1]
 
 
