@@ -3,7 +3,7 @@
 A `gap` is the number of plain lines that its process printed between the two.
 """
 
-from tracetool.incidents.merging import Merged, say_the_same
+from tracetool.incidents.merging import Merged, first_line_of_message
 from tracetool.readers.events import Link, Trace
 
 # The largest gap between two traces of one failure, between an abort's last words and the
@@ -55,7 +55,7 @@ def belongs(trace: Trace, failure: Merged, gap: int) -> bool:
 def repeats(trace: Trace, failure: Merged) -> bool:
     """An error is logged, and then raised or left to `terminate`, in the same words."""
     whole = failure.whole
-    if not say_the_same(trace, whole):
+    if not first_line_of_message(trace) == first_line_of_message(whole) != "":
         return False
     if trace.link is Link.UNCAUGHT:
         return Link.UNCAUGHT not in failure.links

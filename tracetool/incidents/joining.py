@@ -1,13 +1,13 @@
 """Which traces are one failure."""
 
-from msgspec import Struct
+from collections import Counter
 
 from tracetool.incidents.belonging import NEAR_ABORT, belongs, goes_on, repeats
-from tracetool.incidents.kernels import MAX_KERNELS, Kernels
+from tracetool.incidents.kernels import Kernels
 from tracetool.incidents.merging import Merged, first_line_of_message
 from tracetool.lines.line import Line
 from tracetool.model import Process
-from tracetool.readers.events import FailedAssertion, Link, Trace
+from tracetool.readers.events import Link, Trace
 
 # How many lines of the log may stand between two traces of one failure whose prefixes differ.
 ADJACENT = 8
@@ -17,14 +17,6 @@ MAX_OPEN = 10_000
 Key = tuple[Process, int | None]
 
 
-class Tail(Struct):
-    """What a process printed last, where that ended, and how many other lines have followed."""
-
-    failure: Merged
-    last_line: int
-    gap: int = 0
-
-
 class Joiner:
     """Keeps the last failure of each process open, until that process begins another."""
 
@@ -32,20 +24,18 @@ class Joiner:
         self.open: dict[Key, Merged] = {}
         self.done: list[Trace] = []
         self.latest: Merged | None = None
-        self.tails: dict[Process, Tail] = {}
+        # What each process printed last, and how many plain lines since.
+        self.tails: dict[Process, Merged] = {}
+        self.gaps: Counter[Process] = Counter()
         # Failures that a `terminate called` without a prefix may yet repeat.
         self.by_message: dict[str, Merged] = {}
         self.kernels = Kernels()
 
-    def take_done(self) -> list[Trace]:
-        done, self.done = self.done, []
-        return done
-
     def count(self, line: Line) -> None:
         """A plain line moves the next trace of its process further from the last."""
         tail = self.tails.get(line.process)
-        if tail and line.number >= tail.last_line:
-            tail.gap += 1
+        if tail and line.number >= tail.last.last_line:
+            self.gaps[line.process] += 1
 
     def add(self, trace: Trace) -> None:
         if trace.link is Link.ASIDE:
@@ -58,15 +48,15 @@ class Joiner:
             is_room = key in self.open or len(self.open) < MAX_OPEN
             self._close(key if is_room else next(iter(self.open)))
             failure = self.open[key] = Merged(trace)
-        self.latest = failure
-        self.tails[trace.process] = Tail(failure, trace.last_line)
+        self.latest = self.tails[trace.process] = failure
+        self.gaps[trace.process] = 0
         if text := first_line_of_message(failure.whole):
             self.by_message[text] = failure
 
     def join_exit(self, report: Trace, is_sure: bool) -> bool:
         """Whether a shell's line on a death belongs to the trace above it."""
         failure = self._failure_of(report, _key(report))
-        if failure and (is_sure or self._gap(report) < NEAR_ABORT):
+        if failure and (is_sure or self.gaps[report.process] < NEAR_ABORT):
             failure.take(report)
             return True
         if is_sure:
@@ -75,23 +65,16 @@ class Joiner:
 
     def note_time_limit(self) -> None:
         for failure in self.open.values():
-            failure.whole.facts.timed_out |= not failure.whole.error or _is_paused(failure.whole)
-
-    def add_assertion(self, event: FailedAssertion) -> None:
-        self.kernels.add(event)
-        self.done += self.kernels.take_unclaimed(keep=MAX_KERNELS)
-
-    def _gap(self, trace: Trace) -> int:
-        tail = self.tails.get(trace.process)
-        return tail.gap if tail else 0
+            error = failure.whole.error
+            failure.whole.facts.timed_out |= not error or error.signal == "SIGSTOP"
 
     def _failure_of(self, trace: Trace, key: Key) -> Merged | None:
         """The failure that the trace is part of, if any."""
-        own, gap = self.open.get(key), self._gap(trace)
+        own, gap = self.open.get(key), self.gaps[trace.process]
         tail = self.tails.get(trace.process)
         # It may have gone on with the error of a rank, whose label these lines lack.
-        if tail and not tail.failure.is_closed and goes_on(trace, tail.failure, gap):
-            return tail.failure
+        if tail and not tail.is_closed and goes_on(trace, tail, gap):
+            return tail
         if own and belongs(trace, own, gap):
             return own
         other = self.by_message.get(first_line_of_message(trace))
@@ -109,6 +92,7 @@ class Joiner:
                 self.latest = None
             failure.is_closed = True
             self.tails.pop(key[0], None)
+            self.gaps.pop(key[0], None)
             self.kernels.give_to(failure)
             self._emit(failure)
 
@@ -139,15 +123,8 @@ def _belongs_under_other_key(trace: Trace, failure: Merged, gap: int) -> bool:
     return may_be_same and is_adjacent and belongs(trace, failure, max(distance - 1, 0))
 
 
-def _is_paused(trace: Trace) -> bool:
-    return trace.error is not None and trace.error.signal == "SIGSTOP"
-
-
 def _is_incident(whole: Trace) -> bool:
     """A marker alone is no incident, nor is one frame that nothing announced."""
-    if any(len(stack.frames) > 1 or stack.thread for stack in whole.stacks):
-        return True
-    if whole.stacks and (whole.error or whole.kind):
-        return True
-    error = whole.error
-    return bool(error and (error.type or error.message or error.signal or error.file))
+    error, has_frames = whole.error, any(stack.frames[1:] or stack.thread for stack in whole.stacks)
+    states_error = error and (error.type or error.message or error.signal or error.file)
+    return bool(has_frames or states_error or (whole.stacks and (error or whole.kind)))

@@ -17,13 +17,11 @@ class Kernels:
         # One for each run of assertions. It loses its error to the host's, if that is found.
         self.traces: list[Trace] = []
 
-    def add(self, event: FailedAssertion) -> None:
+    def add(self, event: FailedAssertion) -> list[Trace]:
+        """Return the traces that have waited too long for an error."""
         kernel = self.traces[-1] if self.traces else None
-        if (
-            not kernel
-            or kernel.process != event.process
-            or event.first_line > kernel.last_line + NEAR
-        ):
+        is_near = kernel and event.first_line <= kernel.last_line + NEAR
+        if not (kernel and is_near and kernel.process == event.process):
             kernel = Trace(CUDA, "exception", Error(message=str(event.assertion)))
             kernel.process, kernel.first_line = event.process, event.first_line
             kernel.line, kernel.facts.assertion_line = event.line, event.first_line
@@ -33,13 +31,12 @@ class Kernels:
         is_new = all(assertion.site != event.assertion.site for assertion in assertions)
         if is_new and len(assertions) < MAX_ASSERTIONS:
             assertions.append(event.assertion)
+        return self.take_unclaimed(keep=MAX_KERNELS)
 
     def give_to(self, failure: Merged) -> None:
         """The driver prints a kernel's lines before or after the error, and without its prefix."""
         whole = failure.whole
-        if not self.traces or not _is_gpu_error(whole):
-            return
-        for kernel in self.traces:
+        for kernel in self.traces if self.traces and _is_gpu_error(whole) else ():
             distance = max(kernel.first_line - whole.last_line, whole.first_line - kernel.last_line)
             if distance < NEAR_ERROR and kernel.process.may_be(whole.process):
                 failure.take_facts(kernel.facts)

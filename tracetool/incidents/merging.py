@@ -7,6 +7,12 @@ INTERRUPTS = ("KeyboardInterrupt", "SignalException")
 # Errors that steer a loop, and those that do so only if they are caught this near.
 ROUTINE = ("Empty", "StopIteration", "BlockingIOError", "WouldBlock")
 LOOKUPS, LOOKUP_FRAMES = ("KeyError", "IndexError", "AttributeError"), 1
+# Of the facts of several traces, these lists are joined, and of the others the first stated stands.
+ADDED_FACTS = ("owners", "assertions", "mappings", "statics")
+FIRST_FACTS = (
+    "pid", "timed_out", "subject", "all_threads", "is_said_to_crash", "failed_check", "was_live",
+    "forked", "children",
+)  # fmt: skip
 
 
 class Merged:
@@ -22,7 +28,10 @@ class Merged:
         self.links = {trace.link}
         # The error that the last trace stated, also if another one stands for the failure.
         self.last_error = trace.error
-        self.ends_in_trace = _ends_in_trace(trace)
+
+    @property
+    def ends_in_trace(self) -> bool:
+        return any(stack.format.starts_in_constructor for stack in self.last.stacks[-1:])
 
     @property
     def awaits_trace(self) -> bool:
@@ -39,7 +48,6 @@ class Merged:
         self._take_error(trace)
         if whole.kind == "signal":
             self._mark_handlers_stacks(trace)
-        self.ends_in_trace = _ends_in_trace(trace)
         if trace.link is not Link.TRACE:
             self.last_error = trace.error
         whole.stacks = whole.stacks + trace.stacks
@@ -135,33 +143,19 @@ class Merged:
 
     def take_facts(self, other: Facts) -> None:
         facts = self.whole.facts
-        facts.owners += other.owners
-        facts.assertions += [
-            assertion for assertion in other.assertions if assertion not in facts.assertions
-        ]
-        facts.pid = facts.pid or other.pid
+        for name in ADDED_FACTS:
+            getattr(facts, name).extend(getattr(other, name))
+        for name in FIRST_FACTS:
+            setattr(facts, name, getattr(facts, name) or getattr(other, name))
+        facts.assertions = list(dict.fromkeys(facts.assertions))
         facts.rank = other.rank if facts.rank is None else facts.rank
-        facts.timed_out |= other.timed_out
-        facts.subject = facts.subject or other.subject
         if other.assertion_line and other.assertion_line < self.whole.first_line:
             facts.assertion_line = other.assertion_line
-        facts.all_threads |= other.all_threads
-        facts.is_said_to_crash |= other.is_said_to_crash
-        facts.failed_check = facts.failed_check or other.failed_check
-        facts.was_live |= other.was_live
-        facts.forked |= other.forked
-        facts.children = facts.children or other.children
-        facts.mappings += other.mappings
-        facts.statics += other.statics
 
 
 def first_line_of_message(trace: Trace) -> str:
     error = trace.error
     return error.message.partition("\n")[0] if error and error.message and not error.signal else ""
-
-
-def say_the_same(trace: Trace, other: Trace) -> bool:
-    return first_line_of_message(trace) == first_line_of_message(other) != ""
 
 
 def _is_control_flow(first: Trace) -> bool:
@@ -171,10 +165,6 @@ def _is_control_flow(first: Trace) -> bool:
     # pathlib finds out in this way that it must make the parents first.
     lacks_parent = type == "FileNotFoundError" and [frame.name for frame in frames] == ["mkdir"]
     return type in ROUTINE or lacks_parent or (type in LOOKUPS and 0 < len(frames) <= LOOKUP_FRAMES)
-
-
-def _ends_in_trace(trace: Trace) -> bool:
-    return any(stack.format.starts_in_constructor for stack in trace.stacks[-1:])
 
 
 def _demote(trace: Trace, label: str, only_python: bool = False) -> None:

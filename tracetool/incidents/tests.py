@@ -3,7 +3,7 @@
 from itertools import pairwise
 
 from tracetool.lazy import regex
-from tracetool.model import Error, Facts, Process
+from tracetool.model import Error, Process
 from tracetool.readers.events import Ending, TestResult, TestsFailed, TestStart, Trace
 from tracetool.readers.python.tracebacks import ERROR, KNOWN_TYPE
 from tracetool.readers.test_runners.runners import RUNNER
@@ -12,6 +12,8 @@ from tracetool.readers.test_runners.runners import RUNNER
 LAST_NAME = regex(r"(?:^|::|\.)([^.:\[]*+(?:\[.*)?)$")
 FAILED = "the test failed"
 PYTEST_CALL = "pytest_pyfunc_call"
+
+TestEvent = TestStart | TestResult | TestsFailed
 
 
 class Tests:
@@ -36,7 +38,7 @@ class Tests:
         self.total: TestsFailed | None = None
         self.has_named_failure = False
 
-    def add(self, event: TestStart | TestResult | TestsFailed) -> None:
+    def add(self, event: TestEvent) -> None:
         if isinstance(event, TestStart):
             self.running[event.process] = event.test
             self.open_case = None if event.holds_tests else event.test
@@ -95,12 +97,6 @@ class Tests:
             self.has_named_failure |= bool(test)
         return test
 
-    def note_death(self, ending: Ending) -> None:
-        self.death = ending if ending.reporter == "runner" else self.death
-
-    def of(self, process: Process) -> str | None:
-        return self.by_origin.get(process.origin)
-
     def take_untold(self) -> list[Trace]:
         """Return a trace for each failed test that has none, or else one for their count."""
         silent = [
@@ -117,7 +113,7 @@ class Tests:
             if not result.output_follows or _last_name(result.test) not in listed
         ]
         if self.total and not self.has_named_failure:
-            traces.append(_total_trace(self.total))
+            traces.append(_trace(self.total))
         self.failed, self.reported, self.total, self.has_named_failure = {}, set(), None, False
         return traces
 
@@ -135,33 +131,25 @@ def _last_name(test: str) -> str:
 
 def _test_in_frames(trace: Trace) -> str | None:
     """A dump that ends the process has no heading, but pytest's frames show the test."""
-    for stack in trace.stacks:
-        if stack.format.is_python:
-            for inner, outer in pairwise(stack.frames):
-                if outer.name == PYTEST_CALL:
-                    return inner.name
-    return None
+    calls = (call for stack in trace.stacks for call in pairwise(stack.frames))
+    return next((inner.name for inner, outer in calls if outer.name == PYTEST_CALL), None)
 
 
-def _trace(result: TestResult) -> Trace:
-    is_timeout = result.state == "timeout"
-    error = Error("Timeout", "the test ran into its time limit") if is_timeout else _error(result)
-    trace = Trace(RUNNER, "hang" if is_timeout else "exception", error, test=result.test)
-    trace.facts = Facts(is_test_result=True, timed_out=is_timeout)
-    trace.first_line, trace.last_line = result.first_line, result.last_line
+def _trace(result: TestResult | TestsFailed) -> Trace:
+    trace = Trace(RUNNER, "exception", first_line=result.first_line, last_line=result.last_line)
+    trace.facts.is_test_result = True
+    if isinstance(result, TestsFailed):
+        trace.error = Error("Failure", f"{result.count} test{'s' * (result.count != 1)} failed")
+    elif result.state == "timeout":
+        trace.test, trace.error = result.test, Error("Timeout", "the test ran into its time limit")
+        trace.kind, trace.facts.timed_out = "hang", True
+    else:
+        trace.test, trace.error = result.test, _error(result.message or FAILED)
     return trace
 
 
-def _error(result: TestResult) -> Error:
-    message = result.message or FAILED
+def _error(message: str) -> Error:
     stated = ERROR.whole(message)
     if stated and (KNOWN_TYPE.match(stated["type"]) or stated["type"] == "Failed"):
         return Error(stated["type"], stated["message"])
     return Error("AssertionError" if message.startswith("assert ") else "Failure", message)
-
-
-def _total_trace(total: TestsFailed) -> Trace:
-    error = Error("Failure", "1 test failed" if total.count == 1 else f"{total.count} tests failed")
-    trace = Trace(RUNNER, "exception", error, facts=Facts(is_test_result=True))
-    trace.first_line, trace.last_line = total.first_line, total.last_line
-    return trace

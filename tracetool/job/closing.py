@@ -5,9 +5,10 @@ from msgspec import Struct
 from tracetool.job.decisions import decide
 from tracetool.job.excerpt.ranking import ROUTINE_COUNT, Scored, leads_on
 from tracetool.job.excerpt.stretch import Stretch
-from tracetool.job.failures import MIN_PROGRESS, Failure
+from tracetool.job.failures import Failure
 from tracetool.job.priorities import STOP_RULES
 from tracetool.job.steps import step_at
+from tracetool.job.surroundings import MIN_PROGRESS
 from tracetool.job.timeline import Timeline
 from tracetool.lazy import regex
 from tracetool.lines.line import Line

@@ -13,9 +13,6 @@ from tracetool.readers.events import Ending, Event, Start, Trace
 from tracetool.report import Effect, Quote
 from tracetool.stamp import Stamp
 
-# After this many lines of progress, or of any output, a process has gone on.
-MIN_PROGRESS, MIN_OUTPUT = 3, 30
-
 
 class Priority(IntEnum):
     """Of several failures that could be the first cause, the one with the lowest value is."""
@@ -37,15 +34,10 @@ class Work(Struct, frozen=True):
     """What a process printed after a failure, without its teardown."""
 
     first_line: int | None = None
-    lines: int = 0
-    progress: int = 0
-    # A logger writes at once, so unlike other lines these cannot come from a dead process's buffer.
-    logged_lines: int = 0
-    logged_progress: int = 0
-
-    @property
-    def has_gone_on(self) -> bool:
-        return self.progress >= MIN_PROGRESS or self.lines >= MIN_OUTPUT
+    has_progress: bool = False
+    has_gone_on: bool = False
+    # It did so in a way that no dead process's buffer explains.
+    is_proven: bool = False
 
 
 class Fate(Struct, frozen=True):
@@ -115,9 +107,9 @@ class Failure(Struct, eq=False):
     # Its step went on to another error.
     is_outlasted: bool = False
     has_test_passed: bool = False
-    # Its own time, or else that of a line just above.
+    # Its own time, and that or else the time of a line just above.
+    own_stamp: Stamp | None = None
     stamp: Stamp | None = None
-    has_own_stamp: bool = False
     # The lines that show or explain it, and the last that its process printed before it.
     error_line: Quote | None = None
     excerpt: list[Quote] = []
@@ -156,10 +148,6 @@ class Failure(Struct, eq=False):
         return [rank for rank in map(rank_of, self.origins) if rank is not None]
 
     @property
-    def own_stamp(self) -> Stamp | None:
-        return self.stamp if self.has_own_stamp else None
-
-    @property
     def gives_reason(self) -> bool:
         """Whether a scheduler or a service says why it ended the job."""
         return self.ending is not None and self.ending.gives_reason
@@ -184,7 +172,7 @@ class Failure(Struct, eq=False):
     @property
     def may_be_handled(self) -> bool:
         """Buffered output is written after a traceback too, so progress alone proves nothing."""
-        return self.is_outlasted or (self.is_caught and self.work_after.progress >= MIN_PROGRESS)
+        return self.is_outlasted or (self.is_caught and self.work_after.has_progress)
 
 
 def failures_of(runs: list[Run]) -> list[Failure]:

@@ -4,7 +4,7 @@ from collections import Counter
 
 from tracetool.diagnose.errors import message_of, signal_of
 from tracetool.job.decisions import Decision, decide
-from tracetool.job.failures import MIN_OUTPUT, MIN_PROGRESS, Failure, Fate, Priority, Run
+from tracetool.job.failures import Failure, Fate, Priority, Run
 from tracetool.job.priorities import begins_in, is_of_a_thread
 from tracetool.readers.events import Ending
 
@@ -74,11 +74,8 @@ def a_background_job_ended(failure: Failure, sequel: Sequel) -> int | None:
 
 
 def it_was_logged_and_left_behind(failure: Failure, sequel: Sequel) -> int | None:
-    work = failure.work_after
-    has_logged = failure.is_caught and max(work.logged_lines, work.progress) >= MIN_OUTPUT
-    is_logged_progress = failure.logged_as and work.logged_progress >= MIN_PROGRESS
-    is_left_behind = failure.logged_as == "harmless" or has_logged or is_logged_progress
-    return work.first_line if is_left_behind and not failure.is_final else None
+    is_left_behind = failure.logged_as == "harmless" or failure.work_after.is_proven
+    return failure.work_after.first_line if is_left_behind and not failure.is_final else None
 
 
 def it_worked_on_until_another_failure(failure: Failure, sequel: Sequel) -> int | None:
@@ -167,27 +164,25 @@ def _is_below(failure: Failure, cause: Failure) -> bool:
     return failure.run is cause.run and failure.first_line >= cause.first_line
 
 
-def _is_independent(failure: Failure, cause: Failure) -> bool:
-    """Whether it is the same failure as the cause, or another test's."""
+def _may_follow(failure: Failure, cause: Failure) -> bool:
+    """Not if it is a mere dump, the same failure again, or another test's."""
     incident, first = failure.incident, cause.incident
-    is_same = incident.fingerprint == first.fingerprint and not incident.facts.is_bystander
-    is_other_test = incident.test not in (None, first.test) and not incident.facts.is_bystander
-    return failure is cause or is_same or is_other_test
+    is_other = incident.fingerprint != first.fingerprint and incident.test in (None, first.test)
+    is_waiting = failure.priority is Priority.BYSTANDER and failure is not cause
+    return is_waiting or (is_other and failure.priority < Priority.SUSPICION)
 
 
 def fate_of(failure: Failure, cause: Failure | None, is_confirmed: bool) -> Fate:
     """Of one that was not survived. Something else `is_confirmed` to have ended the job with it."""
-    run, is_dump = failure.run, failure.priority >= Priority.SUSPICION
-    decision = None
-    if cause and not is_dump and not _is_independent(failure, cause):
-        decision = decide(CONSEQUENCE, failure, cause)
+    run = failure.run
+    decision = cause and _may_follow(failure, cause) and decide(CONSEQUENCE, failure, cause)
     if run.state == "earlier":
         return Fate("earlier", run.start, cause if decision else None)
     if decision:
         return Fate("consequence", decision, cause)
     if run.state == "later":
         return Fate("unknown", Decision("after-the-failed-step", run.start.line))
-    if is_dump:
+    if failure.priority >= Priority.SUSPICION:
         return Fate("unknown", Decision("it-is-only-a-dump", failure.first_line))
     if not is_confirmed and failure.may_be_handled:
         return Fate("unknown", Decision("work-follows-it", failure.work_after.first_line or 0))

@@ -81,7 +81,7 @@ def _came_first(stop: Failure, failure: Failure) -> bool:
         return stop.first_line < failure.first_line
     # A CI service cancels one job because another has failed.
     is_cancelled = stop.ending and stop.ending.reporter == "service"
-    return not is_cancelled and failure.has_own_stamp and _earliest([failure, stop]) is stop
+    return bool(failure.own_stamp) and not is_cancelled and _earliest([failure, stop]) is stop
 
 
 def _earliest(failures: list[Failure]) -> Failure:

@@ -7,8 +7,9 @@ from itertools import pairwise
 from msgspec import Struct
 
 from tracetool.job.decisions import Decision, decide
-from tracetool.job.failures import MIN_OUTPUT, MIN_PROGRESS, Failure, Priority, Run
+from tracetool.job.failures import Failure, Priority, Run
 from tracetool.job.priorities import priority_of
+from tracetool.job.surroundings import MIN_OUTPUT, MIN_PROGRESS
 from tracetool.job.timeline import Entry, Timeline
 from tracetool.lines.line import Line
 from tracetool.lines.times import stamp_of

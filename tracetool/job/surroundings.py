@@ -1,5 +1,8 @@
 """What the plain lines around a trace say of it: its time, who logged it, and what came after."""
 
+from typing import Literal
+
+from tracetool.diagnose.errors import message_of
 from tracetool.job.failures import Failure, Work
 from tracetool.job.output import Output
 from tracetool.lines.grammar.line_patterns import TAIL_LINES
@@ -11,6 +14,8 @@ from tracetool.readers.events import Link
 
 # How near a stamp must stand to give a failure without one its time.
 STAMP_LINES = 10
+# After this many lines of progress, or of any output, a process has gone on.
+MIN_PROGRESS, MIN_OUTPUT = 3, 30
 # More work than this after a failure changes no decision.
 ENOUGH_WORK = 200
 # Python prints the frames of an uncaught error down to one of these. A syntax error has none.
@@ -34,41 +39,36 @@ def read_surroundings(failure: Failure, output: Output) -> None:
     outermost = outermost_python_frames(trace.stacks) if trace.kind == "exception" else []
     reaches_script = any(frame.name in ENTRY_POINTS for frame in outermost)
     failure.is_uncaught = trace.facts.is_uncaught or is_trimmed or reaches_script
-    if trace.link is Link.TRACEBACK:
-        _read_logger(failure, header)
+    failure.logged_as = _level_of(failure, header) if trace.link is Link.TRACEBACK else None
     own_stamp = trace.stamp or (header.stamp if header and failure.logged_as else None)
     borrowed = next((line.stamp for line in reversed(above) if line.stamp), None)
-    failure.stamp, failure.has_own_stamp = stamp_of(own_stamp or borrowed), bool(own_stamp)
-    failure.work_after = _work_in(below)
+    failure.own_stamp, failure.stamp = stamp_of(own_stamp), stamp_of(own_stamp or borrowed)
+    failure.work_after = _work_after(failure, below[:ENOUGH_WORK])
 
 
-def _read_logger(failure: Failure, header: Line | None) -> None:
+def _level_of(failure: Failure, header: Line | None) -> Literal["harmless", "error", None]:
     """A logger prints its message, and then the traceback with or without its prefix."""
-    trace = failure.trace
-    entry = trace.entry or (header and header.entry)
-    if trace.error and trace.error.message == PRINTED_ONLY:
-        failure.logged_as = "harmless"
-    elif not entry or (entry.file or "").endswith(NATIVE_SOURCES):
-        return
-    elif entry.level in ("error", "fatal"):
-        failure.logged_as = "error"
-    elif trace.entry or (header and _speaks_of(failure, header)):
-        failure.logged_as = "harmless"
+    if message_of(failure.incident) == PRINTED_ONLY:
+        return "harmless"
+    entry = failure.trace.entry or (header and header.entry)
+    if not entry or (entry.file or "").endswith(NATIVE_SOURCES):
+        return None
+    if entry.level in ("error", "fatal"):
+        return "error"
+    # An uncaught error follows any ordinary entry, so that must have a word of trouble.
+    is_warning = header and tone_of(header) is Tone.WARNING and not failure.is_uncaught
+    speaks_of_it = is_warning or (header and tone_of_text(header.text) >= Tone.RELAY)
+    return "harmless" if failure.trace.entry or speaks_of_it else None
 
 
-def _speaks_of(failure: Failure, header: Line) -> bool:
-    """An uncaught error follows any ordinary entry, so that must have a word of trouble."""
-    is_warning = tone_of(header) is Tone.WARNING
-    return (is_warning and not failure.is_uncaught) or tone_of_text(header.text) >= Tone.RELAY
-
-
-def _work_in(lines: list[Line]) -> Work:
-    said = [line for line in lines[:ENOUGH_WORK] if tone_of(line) is not Tone.TEARDOWN]
+def _work_after(failure: Failure, lines: list[Line]) -> Work:
+    said = [line for line in lines if tone_of(line) is not Tone.TEARDOWN]
     said = [line for line in said if line.entry or tone_of(line) is not Tone.WARNING]
-    logged = [line for line in said if line.entry and line.entry.level == "info"]
-    first_line = said[0].number if said else None
-    return Work(first_line, len(said), _count_progress(said), len(logged), _count_progress(logged))
-
-
-def _count_progress(lines: list[Line]) -> int:
-    return list(map(tone_of, lines)).count(Tone.PROGRESS)
+    progress = [line for line in said if tone_of(line) is Tone.PROGRESS]
+    # A logger writes at once, so its lines cannot come from a dead process's buffer.
+    logged = {line for line in said if line.entry and line.entry.level == "info"}
+    is_long = not failure.is_uncaught and max(len(logged), len(progress)) >= MIN_OUTPUT
+    is_logged = bool(failure.logged_as) and len(logged.intersection(progress)) >= MIN_PROGRESS
+    has_progress = len(progress) >= MIN_PROGRESS
+    has_gone_on = has_progress or len(said) >= MIN_OUTPUT
+    return Work(said[0].number if said else None, has_progress, has_gone_on, is_long or is_logged)

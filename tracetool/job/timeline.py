@@ -55,7 +55,8 @@ class Timeline:
             self.output.lines.append(event)
             self.last_line = event.number
             if len(self.output.lines) > most_lines:
-                self._prune(incidents.open_traces(), last=STEP_LINES + TAIL_LINES)
+                unfinished = [failure.whole for failure in incidents.joiner.open.values()]
+                self._prune(unfinished, last=STEP_LINES + TAIL_LINES)
                 most_lines = 2 * len(self.output.lines) + PRUNED_LINES
         self.entries = sorted(self._kept(), key=lambda entry: entry.first_line)
         self.last_line = max([self.last_line, *(entry.last_line for entry in self.entries)])

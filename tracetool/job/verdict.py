@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tracetool.diagnose.words import origins_in_words
 from tracetool.job.decisions import Decision, decide
 from tracetool.job.endings import drop_repeated_reports
-from tracetool.job.failures import MIN_PROGRESS, Failure, Fate, Priority, Run, failures_of
+from tracetool.job.failures import Failure, Fate, Priority, Run, failures_of
 from tracetool.job.fate import SURVIVED, WORKER_FILES, Sequel, fate_of, precedes_hang
 from tracetool.job.lead import LEADS, lead_of
 from tracetool.job.priorities import begins_in, set_priorities
@@ -122,7 +122,7 @@ def _correct_findings(failure: Failure) -> None:
         if finding.rule == "peer-failure" and others:
             finding.accuse(others[:1], f"The first cause is on {origins_in_words(others[:1])}.")
         # The job may have handled it, and failed otherwise.
-        if finding.remedy == "retry" and failure.work_after.progress >= MIN_PROGRESS:
+        if finding.remedy == "retry" and failure.work_after.has_progress:
             finding.remedy = None
     if cause and failure.priority is Priority.EXIT:
         # Its cause explains a kill, so nothing is left to guess.

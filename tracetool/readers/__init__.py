@@ -26,9 +26,9 @@ from tracetool.readers.debuggers import (
     qt_creator,
     windows,
 )
-from tracetool.readers.embedded import unwrap
+from tracetool.readers.embedded import collectives_in, unwrap
 from tracetool.readers.endings import declared, launchers, own
-from tracetool.readers.events import Event, Remark, Trace, WorldSize
+from tracetool.readers.events import CollectiveReached, Event, Remark, Trace, WorldSize
 from tracetool.readers.frames import add_name
 from tracetool.readers.generic import announcements, last_words, other
 from tracetool.readers.ml import anomaly, c10, collective, cuda, ggml, paddle
@@ -157,14 +157,22 @@ def _read(line: Line, lines: Lines, text: Text) -> Iterator[Event]:
             event.line = _line_to_quote(event, lines) or first.with_text(first.text)
             if isinstance(event, Remark):
                 _add_note(event.note, text)
+            elif isinstance(event, Trace):
+                yield _completed(event, text.notes)
+                yield from _collectives_of(event)
             else:
-                yield _completed(event, text.notes) if isinstance(event, Trace) else event
+                yield event
         line.said = said
     except OSError:
         raise  # The log's fault, met while looking ahead.
     except Exception as error:
         cause = f"a bug in tracetool ({error!r:.200})"
         _add_note(Note(f"what begins at line {line.number} was not read: {cause}", True), text)
+
+
+def _collectives_of(trace: Trace) -> Iterator[Event]:
+    for call in collectives_in((trace.error and trace.error.message) or ""):
+        yield CollectiveReached(call, first_line=trace.first_line)
 
 
 def _add_note(note: Note, text: Text) -> None:

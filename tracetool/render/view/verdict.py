@@ -33,7 +33,7 @@ def lead(failure: Failure, is_alone: bool) -> str:
     if step and not tests and failure.run.step and duration and duration >= 1:
         where += f" after {in_words(duration)}"
     elif failure.stamp and not step:
-        where += f" at {failure.stamp}" if failure.has_own_stamp else f" after {failure.stamp}"
+        where += f" at {failure.stamp}" if failure.own_stamp else f" after {failure.stamp}"
     if failure.effect == "earlier":
         return f"In an earlier run{where}"
     if failure.effect == "survived" and incident.kind != "warning":
@@ -240,4 +240,4 @@ def _when(failure: Failure, only_path: str | None) -> str:
     line = _line(failure.incident.source.path, failure.first_line, only_path)
     if not failure.stamp:
         return line
-    return f"{failure.stamp}, {line}" if failure.has_own_stamp else f"after {failure.stamp}, {line}"
+    return f"{failure.stamp}, {line}" if failure.own_stamp else f"after {failure.stamp}, {line}"
