@@ -332,3 +332,34 @@ def test_a_wrappers_or_a_clean_ups_line_gives_way_to_the_error(relay):
 def test_rubys_uncaught_error_fails_the_job():
     error = "fit.rb:23:in `load': cannot load such file -- lib/grid.rb (LoadError)"
     assert report_of(f"{error}\n\tfrom fit.rb:23:in `<main>'\n").outcome == "failed"
+
+
+def test_what_jenkins_logs_below_a_failed_step_is_no_cause():
+    mail = traceback("OSError: no mail server")
+    verdict = "Build step 'Execute shell' marked build as failure\n"
+    report = report_of(f"{BUILD[1]}{verdict}{mail}Finished: FAILURE\n")
+    assert primary(report).error.message == COMPILE_ERROR
+
+
+def test_a_caught_error_far_above_the_steps_own_is_no_cause():
+    caught = traceback("OSError: busy", caught=True)
+    log = github(("./check", caught + "-\n" * 200 + "check: error: no daemon\n", 1))
+    assert primary(report_of(log)).error.message == "check: error: no daemon"
+
+
+def test_the_classic_docker_builder_has_steps():
+    log = "Step 1/2 : RUN ./probe\n" + traceback("OSError: busy") + "Step 2/2 : COPY src /src\n"
+    report = report_of(log + "COPY failed: stat src: file does not exist\n")
+    assert (report.outcome, primary(report).step) == ("failed", "COPY src /src")
+    assert [incident.effect for incident in report.incidents] == ["survived", "fatal"]
+
+
+def test_a_diff_holds_no_error_and_no_command():
+    diff = '+++ b/lint.py\n@@ -1,2 +1,2 @@\n-mark = "FAIL"\n+mark = "ERROR"\n'
+    first = primary(report_of(circleci(("./lint", diff, 1))))
+    assert (first.step, first.error.message) == (None, "CircleCI reports exit status 1")
+
+
+def test_an_attempt_that_is_retried_is_no_cause():
+    log = github(("./sync", "sync: error: no such host\nFAILED - RETRYING: clean up\n", 1))
+    assert primary(report_of(log)).error.message == "sync: error: no such host"

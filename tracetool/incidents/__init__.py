@@ -16,7 +16,7 @@ class Incidents:
     """Of one log."""
 
     def __init__(self) -> None:
-        self.joiner, self.tests = Joiner(), Tests()
+        self.joiner, self.tests, self.has_service = Joiner(), Tests(), False
 
     def join(self, events: Iterable[Event | Line]) -> Iterator[Event | Line]:
         """The events, with one whole trace for each failure. That comes once it is complete."""
@@ -25,8 +25,8 @@ class Incidents:
                 self.joiner.count(event)
                 yield event
                 continue
-            begins_anew = isinstance(event, Start) and event.reporter != "runner"
             is_taken = self._take(event)
+            begins_anew = isinstance(event, Start) and event.reporter != "runner" and not is_taken
             yield from self._complete_traces(closes_all=begins_anew)
             if not is_taken:
                 yield event
@@ -44,6 +44,10 @@ class Incidents:
             self.tests.add(event)
         elif isinstance(event, TimeLimit):
             self.joiner.note_time_limit()
+        elif isinstance(event, Start):
+            # A build's steps are not told apart within a service's.
+            self.has_service |= event.reporter == "service"
+            return self.has_service and event.reporter == "builder"
         else:
             return isinstance(event, Ending) and event.is_prompt and self._take_death(event)
         return True

@@ -100,7 +100,9 @@ def _gives_way(failure: Failure, cause: Scored, stretch: Stretch) -> bool:
     between = stretch.between(failure.last_line, cause.line.number)
     is_far = cause.line.number - failure.last_line > FAR_FROM_TRACE
     has_command = failure.run.step and any(line.text.startswith("$ ") for line in between)
-    stands_alone = cause.site or cause.tone is Tone.FATAL or failure.is_caught
+    if failure.is_caught:
+        return bool(has_command or is_far)
+    stands_alone = cause.site or cause.tone is Tone.FATAL
     return bool(stands_alone and (has_command or (is_far and failure.work_after.has_gone_on)))
 
 

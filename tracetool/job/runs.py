@@ -84,9 +84,7 @@ def _empty_runs(timeline: Timeline) -> list[Run]:
     runs = [Run(timeline.path, Decision("log-begins", 1))]
     for entry in [*filter(_is_landmark, timeline.entries), None]:
         end, step = entry.first_line if entry else timeline.last_line + 1, runs[-1].step
-        # A build's steps are not told apart within a service's.
-        may_begin = ("service",) if step and step.reporter == "service" else ("service", "builder")
-        if isinstance(entry, Start) and entry.reporter in may_begin:
+        if isinstance(entry, Start) and entry.is_step:
             runs.append(Run(timeline.path, Decision("step-starts", end), entry))
         # Within a step, each of a runner's tests may start up alike.
         elif gap.failed_at and not step:

@@ -104,10 +104,9 @@ def step_at(number: int, stretch: Stretch) -> str | None:
     lines = stretch.ranking.lines if step else stretch.above(number)
     # A build does more than its scripts' commands, and a diff's lines begin with `+` too.
     is_build = any(end.scope == "job" and end.reporter == "builder" for end in stretch.verdicts)
-    if not step and (is_build or any(line.text.startswith(DIFF_LINE) for line in lines)):
-        return None
+    is_unclear = (is_build and not step) or any(line.text.startswith(DIFF_LINE) for line in lines)
     echoes = [ECHOED_COMMAND.match(line.text) for line in lines if line.number <= number]
     # A service echoes a step's command with `$`, and a script its own with `+`.
     own = [echo for echo in echoes if echo and step and echo["prompt"] == "$"]
-    commands = own or [echo for echo in echoes if echo and echo["prompt"] != "$"]
+    commands = own or [echo for echo in echoes if echo and echo["prompt"] != "$" and not is_unclear]
     return commands[-1]["command"] if commands else None

@@ -64,7 +64,7 @@ WARNING = Sieved(
     r"|(?:error: )?pip's dependency resolver does not|\s*fatal: not a git repository"
 )
 RELAY = Sieved(
-    r"(?i)\W*(?:compilation terminated|FAILED: \S+$"
+    r"(?i)\W*(?:error\] )?(?:compilation terminated|FAILED: \S+$"
     r"|npm err(?:!|or) (?:code|errno|a complete|this is|exit st|path|command|fail"
     r"|lifecycle|workspace|location)"
     r"|(?:error: )?(?:could not compile|aborting due to|failed to run custom build|test failed, to"
@@ -87,8 +87,10 @@ VERDICT_WORDS = Sieved(
     r"|status|code|found|generated|occurred|completed|finished|passed|skipped|total|source|files?"
     r"|problems?|an?|all|and|has|in|of|out|some|the|there|were|with|exception)\b|(?<=\d)(?:ms?|s)\b)*+$"
 )
-# A script that tidies up what is not there mostly goes on.
-CLEANUP_COMMAND = regex(r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or directory$")
+# A script mostly goes on after an attempt that it retries, or a clean-up of what is not there.
+SELDOM_FATAL = regex(
+    r"(?:rm|rmdir|find|ls|du|chmod): .*No such file or directory$|(?i:\W*failed\W+retrying)"
+)
 FATAL = Sieved(
     r"\s{0,3}(?:\w+\.)*(?:[A-Z]\w*(?:Error|Exception)(?:: +\S)|KeyboardInterrupt$)"
     # Ruby, argparse and click
@@ -186,7 +188,7 @@ def _tone_of_words(text: str) -> Tone:
         return Tone.ERROR
     if WARNING.match(claimed):
         return Tone.WARNING
-    if CLEANUP_COMMAND.match(claimed):
+    if SELDOM_FATAL.match(claimed):
         return Tone.TROUBLE
     if FATAL.match(claimed):
         return Tone.FATAL

@@ -111,8 +111,9 @@ class Ending(Event):
 
     @property
     def is_step_verdict(self) -> bool:
-        """Whether a CI service states the status of a step, which is then over."""
-        return self.reporter == "service" and self.scope == "step" and self.status is not None
+        """Whether a CI service says how a step went, which is then over."""
+        is_on_step = self.reporter == "service" and self.scope == "step" and self.is_sure
+        return is_on_step and not self.gives_reason
 
     @property
     def is_status_of_command(self) -> bool:

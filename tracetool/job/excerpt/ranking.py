@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections import Counter
+from collections.abc import Iterator
 from itertools import takewhile
 
 from msgspec import Struct
@@ -50,7 +51,7 @@ class Ranking:
     def __init__(self, lines: list[Line], ends: list[int], failed_at: int | None = None) -> None:
         self._failed_at = failed_at
         self.lines = _without_help([line for line in lines if tone_of(line) is not Tone.TEARDOWN])
-        self.tones = [tone_of(line) for line in self.lines]
+        self.tones = list(_tones_outside_diffs(self.lines))
         numbers = [line.number for line in self.lines]
         relays = (position for position, tone in enumerate(self.tones) if tone is Tone.RELAY)
         self._ends = sorted({*(bisect_left(numbers, end) for end in ends), *relays, len(numbers)})
@@ -168,6 +169,14 @@ def _without_help(lines: list[Line]) -> list[Line]:
         if not is_help:
             kept.append(line)
     return kept
+
+
+def _tones_outside_diffs(lines: list[Line]) -> Iterator[Tone]:
+    """The source that a diff quotes may hold any word."""
+    is_in_diff = False
+    for line in lines:
+        is_in_diff = line.text.startswith(("@@", "+", "-", " ") if is_in_diff else "@@ -")
+        yield Tone.PLAIN if is_in_diff else tone_of(line)
 
 
 def leads_on(line: Line) -> bool:
