@@ -110,7 +110,7 @@ def _is_report(text: Text) -> bool:
 
 
 def _job_of_log(text: Text) -> Job:
-    analysis = Analysis(Settings(looks_up_names=False))
+    analysis = Analysis(Settings(keeps_values=False, looks_up_names=False))
     analysis.read(text)
     result = analysis.finish()
     occurrences = []

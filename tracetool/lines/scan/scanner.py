@@ -8,6 +8,7 @@ import hyperscan
 
 from tracetool.lines.grammar.line_patterns import Grammar
 from tracetool.lines.repair.marks import COLOUR
+from tracetool.lines.scan.database import database_of
 
 # A line may also end in a CR, or with the JSON string that holds it.
 LINE_END = r'\s*(?:$|["\\])'
@@ -15,9 +16,8 @@ LINE_END = r'\s*(?:$|["\\])'
 
 class Scanner:
     def __init__(self, cues: list[str]) -> None:
-        self.database = hyperscan.Database()
         patterns = [(cue[:-1] + LINE_END if cue.endswith("$") else cue).encode() for cue in cues]
-        self.database.compile(patterns, flags=hyperscan.HS_FLAG_MULTILINE)
+        self.database = database_of(patterns)
         self.colour = re.compile(COLOUR.encode())
 
     def has_cue(self, block: bytes) -> bool:
