@@ -22,7 +22,7 @@ TARGET = 10_000 / 60
 def generate(folder: Path, count: int) -> int:
     """Write the logs, and return their size in bytes."""
     chance = random.Random(0)
-    paths = sorted(it for it in FIXTURES.rglob("*.log") if it.stat().st_size < MAX_TRACE_BYTES)
+    paths = sorted(log for log in FIXTURES.rglob("*.log") if log.stat().st_size < MAX_TRACE_BYTES)
     traces = [path.read_bytes() for path in paths]
     size = 0
     for number in range(count):

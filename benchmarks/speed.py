@@ -29,8 +29,8 @@ def compare(commands: list[list[str]], runs: int) -> list[tuple[float, float]]:
     """Medians of interleaved runs, so that a busy machine slows all alike."""
     rounds = [[measure(command) for command in commands] for _ in range(runs + 1)][1:]
     return [
-        (statistics.median(seconds for seconds, _ in it), max(peak for _, peak in it))
-        for it in zip(*rounds, strict=True)
+        (statistics.median(seconds for seconds, _ in measured), max(peak for _, peak in measured))
+        for measured in zip(*rounds, strict=True)
     ]
 
 

@@ -52,7 +52,10 @@ def libpython(name):
 def stack(*frames):
     """A bare name is a function of the program, and a list is several frames."""
     flat = [frame for other in frames for frame in (other if isinstance(other, list) else [other])]
-    return [it if " (" in it or it == HANDLER else f"{it} () at app.cc:{len(it)}" for it in flat]
+    return [
+        frame if " (" in frame or frame == HANDLER else f"{frame} () at app.cc:{len(frame)}"
+        for frame in flat
+    ]
 
 
 def main(*frames):
@@ -110,7 +113,7 @@ def native(name, module="libc.so.6"):
 def python(name, code="", inside=(), file="/opt/app/app.py"):
     text = f'    (Python) File "{file}", line {len(name)}, in {name}\n'
     text += f"        {code or 'step()'}\n"
-    return text + "".join(f"        # inside: with {it}\n" for it in inside)
+    return text + "".join(f"        # inside: with {statement}\n" for statement in inside)
 
 
 def standard(name, file):

@@ -27,7 +27,11 @@ with several fixes has several [known causes](causes.md), and a report gives the
 def rules_page():
     parts = [RULES_INTRODUCTION]
     for rule in all_rules():
-        texts = (rule.meaning, f"Confirm: {rule.confirm}", *(f"Fix: {it}" for it in rule.advice))
+        texts = (
+            rule.meaning,
+            f"Confirm: {rule.confirm}",
+            *(f"Fix: {advice}" for advice in rule.advice),
+        )
         parts.append(f"## {rule.name}\n")
         parts += [textwrap.fill(text, 100, break_on_hyphens=False) + "\n" for text in texts]
     return "\n".join(parts)

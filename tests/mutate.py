@@ -68,7 +68,9 @@ class Branches(ast.NodeTransformer):
             tree = ast.fix_missing_locations(self.visit(ast.parse(self.text)))
             compiled[str(self.path.resolve())] = compile(tree, self.path, "exec")
         plain = SourceFileLoader.get_code
-        SourceFileLoader.get_code = lambda it, name: compiled.get(it.path) or plain(it, name)
+        SourceFileLoader.get_code = lambda loader, name: (
+            compiled.get(loader.path) or plain(loader, name)
+        )
         sys.modules["builtins"]._switch = self.switch
 
 
@@ -84,7 +86,9 @@ def forked(work):
 
 def results(tests):
     for test, following in zip(tests, [*tests[1:], None], strict=True):
-        yield not any(it.failed for it in runtestprotocol(test, log=False, nextitem=following))
+        yield not any(
+            report.failed for report in runtestprotocol(test, log=False, nextitem=following)
+        )
 
 
 def caches_of_answers():
@@ -164,7 +168,7 @@ def main(*arguments):
     split = arguments.index("--") if "--" in arguments else len(arguments)
     sources = map(Path, arguments[:split])
     branches = Branches()
-    branches.install(sorted(it for path in sources for it in [*path.rglob("*.py")] or [path]))
+    branches.install(sorted(file for path in sources for file in [*path.rglob("*.py")] or [path]))
     options = ["-qq", "--capture=sys", "--tb=no", "--assert=plain", "-p", "no:cacheprovider"]
     pytest.main([*options, *arguments[split + 1 :]], plugins=[Mutation(branches)])
 

@@ -79,7 +79,7 @@ def invoke(*args, text="", env=None, cwd="."):
 
     from tracetool.cli import main
 
-    unset = dict.fromkeys(it for it in os.environ if it.startswith(CI_VARIABLES))
+    unset = dict.fromkeys(name for name in os.environ if name.startswith(CI_VARIABLES))
     environment = {**unset, "COLUMNS": "100", **(env or {})}
     with chdir(cwd):
         return CliRunner().invoke(main, list(map(str, args)), input=text, env=environment)

@@ -35,7 +35,7 @@ def test_no_import_runs_against_the_flow():
         for imported in IMPORT.findall(path.read_text())
     }
     assert ("incidents", "readers") in imports
-    assert [it for it in imports if LAYERS.index(it[0]) < LAYERS.index(it[1])] == []
+    assert [pair for pair in imports if LAYERS.index(pair[0]) < LAYERS.index(pair[1])] == []
 
 
 def imported_modules(path, modules):

@@ -55,7 +55,7 @@ def test_the_causes_example_gives_its_finding(tmp_path):
 
 def test_the_limits_are_stated():
     values = [value for name, value in vars(limits).items() if name.startswith("MAX_")]
-    assert [it for it in values if f"| {it:,} " not in page("docs/formats.md")] == []
+    assert [value for value in values if f"| {value:,} " not in page("docs/formats.md")] == []
 
 
 @pytest.mark.parametrize("command", ["parse", "run", "attach", "core", "group", "demangle"])

@@ -58,7 +58,11 @@ def as_released(new, old):
 def keys(value, path=""):
     """The path of every key, with the type of each value that is not null."""
     if isinstance(value, dict):
-        return {it for key in value for it in {f"{path}.{key}", *keys(value[key], f"{path}.{key}")}}
+        return {
+            found
+            for key in value
+            for found in {f"{path}.{key}", *keys(value[key], f"{path}.{key}")}
+        }
     if isinstance(value, list):
         return {key for item in value for key in keys(item, f"{path}[]")}
     return set() if value is None else {f"{path}: {type(value).__name__}"}

@@ -111,7 +111,9 @@ def make_project(fails, tests="add_test(NAME buffer COMMAND buffer)\n"):
 
 def assert_junit(path, fails):
     report = ElementTree.parse(path)
-    failures = [it.get("message") for it in report.iter() if it.tag in ("failure", "error")]
+    failures = [
+        element.get("message") for element in report.iter() if element.tag in ("failure", "error")
+    ]
     assert ["empty buffer" in failure for failure in failures] == [True] * fails
     assert report.find(".//testcase") is not None
 
@@ -135,7 +137,8 @@ def test_github_actions(fails, tmp_path):
     steps = yaml.safe_load(blocks("GitHub Actions", "yaml")[0])["jobs"]["test"]["steps"]
     variables = {"GITHUB_STEP_SUMMARY": "summary.md", "GITHUB_WORKSPACE": str(tmp_path)}
     results = [
-        shell(it, **variables) for it in offline(step["run"] for step in steps if "run" in step)
+        shell(script, **variables)
+        for script in offline(step["run"] for step in steps if "run" in step)
     ]
     assert [result.returncode for result in results] == [0, CTEST_FAILED * fails]
     assert ("::error file=buffer.cpp,line=9," in results[-1].stderr) == fails
@@ -267,7 +270,9 @@ def test_known_failures_and_shards():
 
 def test_the_json_example_has_the_real_keys():
     def keys(output):
-        return [list(it) for it in (output, output["groups"][0], output["groups"][0]["seen"][0])]
+        return [
+            list(fields) for fields in (output, output["groups"][0], output["groups"][0]["seen"][0])
+        ]
 
     log = PROGRAMS.parent / "logs" / "crashes" / "null_this.live.log"
     real = tracetool("group", log, "--format", "json").stdout

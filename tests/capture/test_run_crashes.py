@@ -57,7 +57,7 @@ def test_a_crash_of_a_descendant_is_one_incident(
     done, report = ran(tmp_path, "--catch", "--save", "dump.log", "--", *shell)
     (incident,) = report["incidents"]
     assert (done.returncode, report["outcome"]) == (status, "failed")
-    assert (blamed(incident)["name"], [it for it, _ in findings(incident)]) == (function, rules)
+    assert (blamed(incident)["name"], [rule for rule, _ in findings(incident)]) == (function, rules)
     assert message in incident["error"]["message"]
     assert incident["error"]["type"] == ("OverQuota" if how == "throw" else None)
     assert (b"at address 0x8" in done.stderr) == (status == 139)

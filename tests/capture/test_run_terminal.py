@@ -40,7 +40,9 @@ class Screen:
 def terminal(command: list[str]) -> Iterator[Screen]:
     master, slave = os.openpty()
     termios.tcsetwinsize(slave, (30, 100))
-    inherited = {it: os.environ[it] for it in ("PATH", "PYTHONPYCACHEPREFIX") if it in os.environ}
+    inherited = {
+        name: os.environ[name] for name in ("PATH", "PYTHONPYCACHEPREFIX") if name in os.environ
+    }
     options = {
         **dict.fromkeys(("stdin", "stdout", "stderr"), slave),
         "env": {**inherited, "TERM": "xterm", "PS1": "shell> ", "HISTFILE": ""},

@@ -240,7 +240,10 @@ def test_a_saved_report_gives_what_it_stored(way, report):
     [group] = grouped(write("shard", data), "-", input=data)["groups"]
     assert (group["fingerprint"], group["title"]) == ("0123456789abcdef", "as stored")
     assert group["count"] == 4
-    assert [(it["report"], it["count"]) for it in group["seen"]] == [("shard", 2), ("<stdin>", 2)]
+    assert [(seen["report"], seen["count"]) for seen in group["seen"]] == [
+        ("shard", 2),
+        ("<stdin>", 2),
+    ]
 
 
 def test_a_reports_known_marks_do_not_count_but_its_notes_do(report):
@@ -389,7 +392,7 @@ def test_markdown_is_a_table_of_plain_text(report):
 def test_markdown_fits_a_comment_and_says_what_it_left_out(report):
     saved = json.loads(report)
     first = saved["incidents"][0] | {"title": "é" * 100}
-    saved["incidents"] = [first | {"fingerprint": f"{it:016x}"} for it in range(900)]
+    saved["incidents"] = [first | {"fingerprint": f"{number:016x}"} for number in range(900)]
     output = call("group", write("a.json", json.dumps(saved)), "--format", "markdown").stdout
     rows = output.count(b"\n| 1 of 1 job |")
     assert len(output) < 65_536 and rows > 100

@@ -54,7 +54,7 @@ def test_an_entry_fits_its_examples_and_leaves_the_others(cause):
 def test_the_text_that_selects_an_entry_is_in_every_message_that_it_fits():
     for pattern in filter(None, (message for cause in CAUSES for message in cause.messages)):
         parts = re._parser.parse(re.sub(r"\(\?P<\w+>", "(?:", pattern))
-        plain = "".join(chr(it) if op is re._parser.LITERAL else "\0" for op, it in parts)
+        plain = "".join(chr(code) if op is re._parser.LITERAL else "\0" for op, code in parts)
         assert literal_of(pattern) in plain, pattern
 
 

@@ -22,10 +22,10 @@ SAMPLES = [
 ]
 CHANGES = {
     "addresses": lambda log: re.sub(r"\b0x(0*)(7f|55|56)\w\w", r"0x\1\g<2>3c", log),
-    "ids": lambda log: re.sub(r"(LWP |PID: |==)\d{3,}", lambda it: it[0] + "7", log),
+    "ids": lambda log: re.sub(r"(LWP |PID: |==)\d{3,}", lambda match: match[0] + "7", log),
     "rank": lambda log: re.sub(r"(?m)^", "[rank13]: ", log),
     "install path": lambda log: log.replace("/opt/venv/lib/python3.11", "/srv/e2/lib/python3.13"),
-    "lines": lambda log: re.sub(r"(\.(?:cc|cpp|h):|, line )\d+", lambda it: it[0] + "1", log),
+    "lines": lambda log: re.sub(r"(\.(?:cc|cpp|h):|, line )\d+", lambda match: match[0] + "1", log),
     "template arguments": lambda log: log.replace("<char", "<wchar_t").replace("<long", "<int"),
 }
 
@@ -47,7 +47,9 @@ def test_values_in_the_message_do_not_count_but_its_words_do():
 
 
 def test_the_unicode_form_of_an_accent_does_not_count():
-    composed, apart = (fixture("torch/check").replace("past", it) for it in ("\xe0", "a\u0300"))
+    composed, apart = (
+        fixture("torch/check").replace("past", spelling) for spelling in ("\xe0", "a\u0300")
+    )
     assert fingerprint(composed) == fingerprint(apart)
 
 
@@ -104,11 +106,11 @@ def test_the_order_of_stripped_threads_does_not_count(name):
 
 
 def test_rusts_short_and_full_backtraces_agree():
-    short, full = (fixture(f"neighbours/rust_index.{it}") for it in ("short", "full"))
+    short, full = (fixture(f"neighbours/rust_index.{length}") for length in ("short", "full"))
     assert fingerprint(short) == fingerprint(full)
 
 
-LIBRARY = [f"{it} in /v/site-packages/torch/nn.py" for it in ("linear", "forward", "apply")]
+LIBRARY = [f"{name} in /v/site-packages/torch/nn.py" for name in ("linear", "forward", "apply")]
 RECURSION = "RecursionError: maximum recursion depth exceeded"
 VISIT = "std::visit () at /usr/include/c++/12/variant:1"
 

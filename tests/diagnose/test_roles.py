@@ -27,7 +27,7 @@ def compared_with_roles(node):
     if isinstance(node, ast.BinOp) and is_roles(node.left):
         return getattr(node.right, "elts", [])
     if isinstance(node, ast.Call) and is_roles(getattr(node.func, "value", None)):
-        return [it for argument in node.args for it in getattr(argument, "elts", [])]
+        return [element for argument in node.args for element in getattr(argument, "elts", [])]
     return []
 
 

@@ -55,7 +55,7 @@ CHANGES = {
 @pytest.mark.parametrize("options", [["--full"], ["--format", "json"]])
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_dump_reads_the_same_with_its_frames_folded(change, options, monkeypatch):
-    log = "".join(CHANGES[change](it, thread(it)) for it in range(90, 0, -1))
+    log = "".join(CHANGES[change](number, thread(number)) for number in range(90, 0, -1))
     with without_shortcuts():
         whole = invoke("parse", *options, text=log).output
     folded, take_folded = [], Lines.take_folded
@@ -72,8 +72,10 @@ def test_a_dump_reads_the_same_with_its_frames_folded(change, options, monkeypat
 
 def test_a_deep_stack_is_folded_only_as_far_as_the_scan_reads_on():
     assert calls.MAX_FOLDED < TAIL_LINES
-    frames = "".join(f"#{it}  0x00005501 in walk (depth={it}) at tree.cc:9\n" for it in range(700))
-    log = "".join(f"Thread {it} (LWP 90{it}):\n{frames}\n" for it in (3, 2, 1))
+    frames = "".join(
+        f"#{depth}  0x00005501 in walk (depth={depth}) at tree.cc:9\n" for depth in range(700)
+    )
+    log = "".join(f"Thread {number} (LWP 90{number}):\n{frames}\n" for number in (3, 2, 1))
     with without_shortcuts():
         whole = invoke("parse", "--format", "json", text=log).output
     with large_from(20_000):

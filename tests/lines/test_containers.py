@@ -76,7 +76,7 @@ def test_members_are_like_a_folders_files_and_are_not_written(pack, tmp_path, mo
     ]
     assert [incident.error.type for incident in report.incidents] == ["KeyError", "c10::Error"]
     assert report.notes == []
-    assert [it.name for it in tmp_path.iterdir()] == ["logs"]
+    assert [path.name for path in tmp_path.iterdir()] == ["logs"]
 
 
 def test_archives_nest_up_to_the_limit():
@@ -406,7 +406,9 @@ def test_the_tools_own_failure_exits_2(monkeypatch):
     assert "a slip" in result.stderr and "Traceback" not in result.stderr
 
 
-UNREAD = "starting\nBacktrace:\n" + "".join(f"  ~ {it} ~ cart.lua:7 ~ 0x55d0c1\n" for it in "abc")
+UNREAD = "starting\nBacktrace:\n" + "".join(
+    f"  ~ {name} ~ cart.lua:7 ~ 0x55d0c1\n" for name in "abc"
+)
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from tracetool.lines.grammar.phrases import Phrase
 from tracetool.lines.grammar.sieve import Sieved
 from tracetool.readers import GRAMMAR
 
-TEXTS = [it.read_text(errors="replace") for it in sorted(LOGS.glob("*/*.log"))]
+TEXTS = [log.read_text(errors="replace") for log in sorted(LOGS.glob("*/*.log"))]
 EXAMPLES = [match for cause in causes.built_in_causes() for match in cause.matches]
 LINES = sorted({line[:500] for text in TEXTS + EXAMPLES for line in text.splitlines()})
 PHRASES = [object for object in gc.get_objects() if type(object) is Phrase]
@@ -61,14 +61,14 @@ def test_a_message_has_the_same_possible_causes_with_and_without_the_scanner(mon
 def test_only_so_many_short_texts_are_remembered():
     lengths = caching.Cache(len)
     assert lengths["x" * caching.MAX_LENGTH] == caching.MAX_LENGTH and not lengths
-    assert [lengths[str(it)] for it in range(caching.MAX_TEXTS + 1)][-1] == 4
+    assert [lengths[str(number)] for number in range(caching.MAX_TEXTS + 1)][-1] == 4
     assert len(lengths) == 1
 
 
 def test_several_threads_can_use_one_index(monkeypatch):
     monkeypatch.setattr(literals, "PLAIN_WORK", 0)
     index = literals.Index([("needle", 1), (r"\d:", 2)])
-    texts = [f"needle {'hay ' * (20_000 + it)}" for it in range(200)]
+    texts = [f"needle {'hay ' * (20_000 + extra)}" for extra in range(200)]
     with ThreadPoolExecutor(4) as threads:
         assert set(threads.map(index.candidates, texts)) == {(1,)}
 

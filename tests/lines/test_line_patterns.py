@@ -13,7 +13,9 @@ PATTERNS = list(dict.fromkeys(pattern for patterns in GRAMMAR.formats for patter
 
 
 def each(patterns):
-    return pytest.mark.parametrize("pattern", patterns, ids=lambda it: it.example.strip()[:40])
+    return pytest.mark.parametrize(
+        "pattern", patterns, ids=lambda pattern: pattern.example.strip()[:40]
+    )
 
 
 def recognised(text):

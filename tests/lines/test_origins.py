@@ -27,7 +27,7 @@ def test_a_task_that_speaks_for_several_ranks_is_no_rank():
 
 def test_a_rank_that_prints_behind_anothers_open_line_keeps_its_own_traceback():
     heading, *rest = on_rank(1, "KeyError: 1").splitlines(True)
-    log = "".join(f"node1  | {it}" for it in ["[rank0]: saving" + heading, *rest])
+    log = "".join(f"node1  | {line}" for line in ["[rank0]: saving" + heading, *rest])
     (incident,) = report_of(log).incidents
     assert (incident.origin, incident.source.first_line) == ("rank1", 1)
 

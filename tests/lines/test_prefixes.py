@@ -15,6 +15,6 @@ from reading import cleaned
     ],
 )
 def test_a_header_gives_the_level_and_the_time(header):
-    (line,) = (it for it in cleaned(f"{header}the disk is slow\n") if it.text)
+    (line,) = (line for line in cleaned(f"{header}the disk is slow\n") if line.text)
     assert (line.text, line.entry.level) == ("the disk is slow", "warning")
     assert "10:30:16" in line.stamp

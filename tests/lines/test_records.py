@@ -21,7 +21,7 @@ def json_lines(rows):
     [("pod", ["web", "db"], ["web", "db"]), ("rank", [3, 4], ["rank3", "rank4"])],
 )
 def test_records_of_two_processes_are_kept_apart(key, values, origins):
-    rows = [{key: it, "message": line} for line in FAILURE.splitlines() for it in values]
+    rows = [{key: value, "message": line} for line in FAILURE.splitlines() for value in values]
     found = [
         (incident.origin, len(incident.stacks[0].frames))
         for incident in report_of(json_lines(rows)).incidents

@@ -222,8 +222,12 @@ def test_interleaved_ranks(names, random):
     turns = [log for log in logs for _ in log]
     random.shuffle(turns)
     report = report_of("\n".join(log.pop(0) for log in turns))
-    found = sorted(zip(report.incidents, essence(report), strict=True), key=lambda it: it[0].origin)
-    assert [it for _, it in found] == [it for n in names for it in essence(report_of(fixture(n)))]
+    found = sorted(
+        zip(report.incidents, essence(report), strict=True), key=lambda pair: pair[0].origin
+    )
+    assert [parts for _, parts in found] == [
+        parts for n in names for parts in essence(report_of(fixture(n)))
+    ]
 
 
 @pytest.mark.parametrize(

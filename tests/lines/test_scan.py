@@ -13,8 +13,8 @@ from tracetool.lines.grammar import literals
 from tracetool.lines.grammar.line_patterns import cue_index
 from tracetool.lines.prefixes import PREFIXES
 
-SMALL = [it for it in sorted(LOGS.glob("*/*.log")) if it.stat().st_size < 12_000]
-NAMES = [f"{it.parent.name}/{it.stem}" for it in SMALL]
+SMALL = [log for log in sorted(LOGS.glob("*/*.log")) if log.stat().st_size < 12_000]
+NAMES = [f"{log.parent.name}/{log.stem}" for log in SMALL]
 NOISE = (
     "epoch 3 step {} loss 0.4312",
     "2026-03-05 10:30:16,238 INFO heartbeat {} ok",
@@ -40,7 +40,7 @@ def assert_same_when_scanned(text, size=4_000):
 @pytest.mark.parametrize("seed", range(24))
 def test_buried_fixtures_give_what_they_give_when_every_line_is_read(seed):
     rng = random.Random(seed)
-    pieces = [noise(rng, rng.randrange(400, 900)) + fixture(it) for it in rng.sample(NAMES, 3)]
+    pieces = [noise(rng, rng.randrange(400, 900)) + fixture(name) for name in rng.sample(NAMES, 3)]
     text = "".join(pieces) + noise(rng, rng.choice([0, 5, 800]))
     assert_same_when_scanned(text, rng.randrange(2_000, 6_000))
 

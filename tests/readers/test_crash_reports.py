@@ -49,7 +49,7 @@ def test_a_crashed_thread_is_a_crash_without_the_reports_head():
 
 def test_two_reports_of_macos_are_two_crashes():
     log = "".join(
-        MACOS_TYPE + macos_thread("Thread 0 Crashed:", it, "main") for it in ("open", "shut")
+        MACOS_TYPE + macos_thread("Thread 0 Crashed:", name, "main") for name in ("open", "shut")
     )
     assert names_of(log) == [[["open", "main"]], [["shut", "main"]]]
 

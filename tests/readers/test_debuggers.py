@@ -94,7 +94,7 @@ def test_systemds_two_entries_on_one_process_are_one_crash():
         "Process 4242 (app) of user 1000 terminated abnormally with signal 11/SEGV, processing..."
     )
     lines = [(77, died), *((78, line) for line in SYSTEMD.splitlines() if line)]
-    log = "".join(f"Mar 05 10:30:16 node1 systemd-coredump[{pid}]: {it}\n" for pid, it in lines)
+    log = "".join(f"Mar 05 10:30:16 node1 systemd-coredump[{pid}]: {text}\n" for pid, text in lines)
     (incident,) = report_of(log).incidents
     assert (incident.error.signal, culprit(incident).name) == ("SIGSEGV", "decode")
 

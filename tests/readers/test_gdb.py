@@ -80,7 +80,7 @@ def test_ctrl_c_in_gdb_is_no_incident_until_a_stack_is_printed():
 
 
 def test_a_stack_far_below_a_session_is_another_incident():
-    output = "".join(f"served request {it}\n" for it in range(40))
+    output = "".join(f"served request {number}\n" for number in range(40))
     assert [
         incident.kind for incident in report_of(SEGFAULT + STACK + output + LOCKING).incidents
     ] == [
@@ -121,7 +121,7 @@ def test_cuda_gdb_names_the_fault_and_the_kernel():
 def test_attaching_tells_the_pid_and_a_fork():
     forked = "[Attaching after process 71 fork to child process 72]\n"
     assert inner("Attaching to process 71\n" + STACK).facts.pid == 71
-    assert [inner(it + STACK).facts.forked for it in ("", forked)] == [False, True]
+    assert [inner(above + STACK).facts.forked for above in ("", forked)] == [False, True]
 
 
 @pytest.mark.parametrize(

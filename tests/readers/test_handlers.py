@@ -38,8 +38,8 @@ def test_glogs_offset_in_a_module_is_one_before_the_return_address():
 
 def test_glogs_next_dump_begins_at_its_program_counter():
     log = "".join(
-        f"PC: @     0x55d0c1a01139 {it}()\n{glog_signal(pid=pid)}{glog_frames(it, 'main')}"
-        for it, pid in (("solve", 41), ("check", 42))
+        f"PC: @     0x55d0c1a01139 {name}()\n{glog_signal(pid=pid)}{glog_frames(name, 'main')}"
+        for name, pid in (("solve", 41), ("check", 42))
     )
     assert names_of(log) == [[["solve", "solve", "main"]], [["check", "check", "main"]]]
 

@@ -14,9 +14,9 @@ from tracetool.cli import main
 
 WRITTEN = ("android", "ceph", "clickhouse", "envoy", "macos", "mongodb", "visual_studio", "windbg")
 NAMES = [
-    *sorted(f"producers/{it.stem}" for it in LOGS.glob("producers/*.log")),
+    *sorted(f"producers/{log.stem}" for log in LOGS.glob("producers/*.log")),
     *sorted(
-        f"written/{it.stem}" for it in LOGS.glob("written/*.log") if it.stem.startswith(WRITTEN)
+        f"written/{log.stem}" for log in LOGS.glob("written/*.log") if log.stem.startswith(WRITTEN)
     ),
 ]
 HEALTHY = "written/macos_sample"
@@ -80,7 +80,7 @@ def test_four_aborts_with_no_stack_have_four_fingerprints():
 
 def test_llvms_two_layouts_of_one_crash_agree():
     plain, symbolized = (
-        incident_of(fixture(f"producers/clang_crash{it}")) for it in (".plain", "")
+        incident_of(fixture(f"producers/clang_crash{suffix}")) for suffix in (".plain", "")
     )
     assert [len(stack.frames) for stack in plain.stacks] == [30]
     assert plain.fingerprint == symbolized.fingerprint
@@ -156,7 +156,7 @@ def test_roles_move_the_headline_and_not_the_fingerprint(tmp_path):
     roles.write_text("[reporting]\nnames = ['acme::insist']\n")
     name = "producers/own_check"
     before, after = (
-        parse(name, *it).stdout.partition("\n\n")[0] for it in ((), ("--roles", roles))
+        parse(name, *options).stdout.partition("\n\n")[0] for options in ((), ("--roles", roles))
     )
     assert "in acme::insist" in before
     assert "in acme::reserve_seat" in after and "insist" not in after

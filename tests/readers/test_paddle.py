@@ -50,7 +50,7 @@ def test_the_oldest_layout_has_its_message_above_the_frames():
 def test_the_oldest_layouts_own_message_is_not_the_error_above_it():
     log = on_rank(1, "KeyError: 3") + "[E305 10:30:16.238 run.cc:9] Too wide. at [ops/mul.cc:63]\n"
     log += "PaddlePaddle Call Stacks: \n" + old_frames(CALLS)
-    assert [it[0] for it in errors_of(log)] == ["KeyError", None]
+    assert [error[0] for error in errors_of(log)] == ["KeyError", None]
 
 
 def test_a_stack_that_is_cut_off_does_not_take_the_next_summary():

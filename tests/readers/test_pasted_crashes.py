@@ -26,7 +26,7 @@ def names(incident):
     "line", ["/src/shop.cc:8: GGML_ASSERT(n > 0) failed", "GGML_ASSERT: /src/shop.cc:8: n > 0"]
 )
 def test_ggmls_assertion_and_the_stack_of_its_own_debugger_are_one_failure(line, threads):
-    events = "".join(f"[New LWP {it}]\n" for it in range(100, 100 + threads))
+    events = "".join(f"[New LWP {lwp}]\n" for lwp in range(100, 100 + threads))
     (incident,) = report_of(f"{line}\n{events}{SELF_ATTACHED}{CALLERS}").incidents
     assert "n > 0" in incident.error.message
     assert (incident.error.file, incident.error.line) == ("/src/shop.cc", 8)

@@ -39,7 +39,7 @@ def test_pytest_gives_each_failed_test_its_error_and_line(style):
     ]
     assert {incident.effect for incident in report.incidents} == {"fatal"}
     assert places(report.incidents[1].stacks[0])[1:] == [("normalize", 7), ("test_normalize", 21)]
-    assert [it.type for it in report.incidents[4].chain] == ["ValueError", "LookupError"]
+    assert [error.type for error in report.incidents[4].chain] == ["ValueError", "LookupError"]
 
 
 def test_pytests_styles_agree_on_a_fingerprint():
@@ -101,7 +101,7 @@ def test_pytest_timeout_blames_the_thread_of_the_test(method):
 @pytest.mark.parametrize("name", ["ipython", "rich", "rich_locals", "loguru"])
 def test_other_printers_give_the_same_chain(name):
     (incident,) = read(name).incidents
-    assert [(it.type, it.message) for it in incident.chain] == [
+    assert [(error.type, error.message) for error in incident.chain] == [
         ("ZeroDivisionError", "division by zero"),
         ("ValueError", "the schedule is not valid"),
     ]
@@ -124,7 +124,7 @@ def test_a_notebooks_cell_in_a_plain_traceback():
 
 def test_after_a_cache_miss_the_last_error_is_the_one():
     incident = primary(read("cache_miss"))
-    assert [it.type for it in incident.chain] == ["KeyError", "PermissionError"]
+    assert [error.type for error in incident.chain] == ["KeyError", "PermissionError"]
     assert (incident.error.type, culprit(incident).name) == ("PermissionError", "read")
     assert "While handling KeyError: 'weights'" in shown("cache_miss")
 

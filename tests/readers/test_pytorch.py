@@ -1,5 +1,7 @@
 """PyTorch's native traces, its warnings, anomaly mode and what process groups log."""
 
+from operator import attrgetter
+
 import pytest
 from job_logs import shown, traceback, waits
 from layouts import errors_of, frames_of, log_of, names_of, offsets_of, spans_of
@@ -111,11 +113,8 @@ def test_an_old_error_that_was_logged_has_the_innermost_type():
 )
 def test_a_native_warning(text, error):
     (incident,) = report_of(f"loading\n{text}\n").incidents
-    it = incident.error
-    assert (incident.kind, (it.type, it.message, it.function, it.file, it.line)) == (
-        "warning",
-        error,
-    )
+    assert incident.kind == "warning"
+    assert attrgetter("type", "message", "function", "file", "line")(incident.error) == error
 
 
 @pytest.mark.parametrize(

@@ -117,7 +117,9 @@ def test_richs_frames_with_no_source_follow_each_other():
 
 def test_the_source_lines_that_a_compiler_cites_in_warnings_are_no_stack():
     warning = 'ops.py:9: NumbaWarning: falling back\n\nFile "ops.py", line {}:\ndef area(box):\n\n'
-    assert report_of("".join(warning.format(it % 2 + 9) for it in range(12))).incidents == []
+    assert (
+        report_of("".join(warning.format(number % 2 + 9) for number in range(12))).incidents == []
+    )
 
 
 def test_a_heading_whose_frames_lack_its_label_is_not_the_logs_end():

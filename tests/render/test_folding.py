@@ -59,7 +59,9 @@ ROWS = {
         ["▶ 0 pack app.cc:4", "1-3 3 interpreter and template frames libpython3.so"],
     ),
     "Python's two innermost frames, though they are a library's": (
-        raised("KeyError: 1", *(f"{it} in {LIBRARY}" for it in ("get", "look", "a", "b")), "fit"),
+        raised(
+            "KeyError: 1", *(f"{name} in {LIBRARY}" for name in ("get", "look", "a", "b")), "fit"
+        ),
         [
             "▶ 0 get nn.py:3",
             "1 look nn.py:4",
@@ -110,11 +112,13 @@ def test_a_long_stack_keeps_its_ends_and_its_evidence():
 
 def test_a_frame_shows_the_name_that_a_binary_gave_it():
     hosts = [Resolved("run()", "run"), Resolved(None, None)]
-    frames = [Frame(resolved=Resolved("pack()", "pack", hosts=it)) for it in ([], hosts)]
+    frames = [
+        Frame(resolved=Resolved("pack()", "pack", hosts=inlined_in)) for inlined_in in ([], hosts)
+    ]
     shown = Folder(Stack(Format("gdb"), frames=frames[:1]), {}).folded(9)
     shown += Folder(Stack(Format("gdb"), frames=frames[1:]), {}).folded(9)
-    assert not any(it.is_noise for it in shown)
-    assert [(it.function, it.words) for it in shown] == [
+    assert not any(row.is_noise for row in shown)
+    assert [(row.function, row.words) for row in shown] == [
         ("pack()", "[resolved]"),
         ("pack()", "[resolved, inlined in run]"),
     ]
@@ -122,4 +126,4 @@ def test_a_frame_shows_the_name_that_a_binary_gave_it():
 
 def test_a_stack_that_just_fits_is_shown_whole():
     stack = Stack(Format("gdb"), frames=[Frame(function=step, name=step) for step in STEPS[:12]])
-    assert [it.function for it in Folder(stack, {0: "culprit"}).folded(12)] == STEPS[:12]
+    assert [row.function for row in Folder(stack, {0: "culprit"}).folded(12)] == STEPS[:12]

@@ -37,12 +37,12 @@ def annotations(*arguments, **options):
 
 
 def test_a_crash_is_annotated_at_its_line_in_the_repository():
-    [it] = annotations(CRASH, "--source", PROGRAMS / "crashes")
-    assert (it["level"], it["line"]) == ("error", "9")
-    assert it["file"] == "fixtures/programs/crashes/null_this.cpp"
-    assert "shop::Customer::discount" in it["title"]
-    assert "null-dereference" in it["message"] and "loyaltyYears_" in it["message"]
-    assert rendering.primary(CRASH)["fingerprint"] in it["message"]
+    [command] = annotations(CRASH, "--source", PROGRAMS / "crashes")
+    assert (command["level"], command["line"]) == ("error", "9")
+    assert command["file"] == "fixtures/programs/crashes/null_this.cpp"
+    assert "shop::Customer::discount" in command["title"]
+    assert "null-dereference" in command["message"] and "loyaltyYears_" in command["message"]
+    assert rendering.primary(CRASH)["fingerprint"] in command["message"]
 
 
 @pytest.mark.parametrize("root", ["workspace", "git", "working folder"])
@@ -54,29 +54,29 @@ def test_a_build_path_becomes_relative_to_the_root(tmp_path, root):
         options["GITHUB_WORKSPACE"] = tmp_path
     if root == "git":
         (tmp_path / ".git").mkdir()
-    [it] = annotations(log, **options)
-    assert (it["file"], it["line"]) == ("app/io.py", "2")
+    [command] = annotations(log, **options)
+    assert (command["file"], command["line"]) == ("app/io.py", "2")
 
 
 @pytest.mark.parametrize("file", ["/opt/lib/io.py", "../io.py", r"C:\lib\io.py", "<string>"])
 def test_a_file_outside_the_repository_is_not_named(tmp_path, file):
-    [it] = annotations(write(tmp_path / "a.log", rendering.traceback("bad", file=file)))
-    assert "file" not in it and "line" not in it
+    [command] = annotations(write(tmp_path / "a.log", rendering.traceback("bad", file=file)))
+    assert "file" not in command and "line" not in command
 
 
 def test_the_primary_is_first_and_repeats_are_counted():
     found = annotations(RANKS)
     assert "truncated record" in found[0]["message"]
-    [peers] = [it for it in found if "Connection closed" in it["message"]]
+    [peers] = [command for command in found if "Connection closed" in command["message"]]
     assert "ranks 0, 2" in peers["message"] and "2 times" in peers["message"]
 
 
 def test_only_new_failures_are_errors(tmp_path):
     known = rendering.known_file(tmp_path, CRASH)
     found = annotations(CRASH, DEADLOCK, HEALTHY, WARNING, "--known", known)
-    assert Counter(it["level"] for it in found) == {"error": 1, "warning": 1, "notice": 2}
-    [it] = [it for it in found if "known" in it["title"]]
-    assert it["level"] == "notice" and "discount" in it["title"]
+    assert Counter(command["level"] for command in found) == {"error": 1, "warning": 1, "notice": 2}
+    [command] = [command for command in found if "known" in command["title"]]
+    assert command["level"] == "notice" and "discount" in command["title"]
 
 
 @pytest.mark.parametrize(("count", "last"), [(10, rendering.word(9)), (25, "16 others")])
@@ -88,26 +88,26 @@ def test_a_level_has_at_most_ten(tmp_path, count, last):
 
 def test_a_long_message_is_cut_but_keeps_its_fingerprint(tmp_path):
     log = write(tmp_path / "a.log", rendering.traceback("bad " + "😀 " * 5000))
-    [it] = annotations(log, "--full")
-    assert 4000 < len(it["message"].encode("utf-16-le")) // 2 <= 4096
-    assert len(it["title"].encode("utf-16-le")) // 2 <= 255
-    assert it["message"].endswith(rendering.primary(log)["fingerprint"])
+    [command] = annotations(log, "--full")
+    assert 4000 < len(command["message"].encode("utf-16-le")) // 2 <= 4096
+    assert len(command["title"].encode("utf-16-le")) // 2 <= 255
+    assert command["message"].endswith(rendering.primary(log)["fingerprint"])
 
 
 def test_log_text_is_no_command(tmp_path):
     found = annotations(rendering.markup_log(tmp_path), "--full")
-    assert [it["level"] for it in found] == ["error", "error"]
+    assert [command["level"] for command in found] == ["error", "error"]
     assert found[0]["file"] == "a,b/<i>#1 %.py"
     assert "100%0A" in found[0]["message"] and "forged" in found[1]["message"]
-    rendering.assert_inert("\n".join(it["message"] + it["title"] for it in found))
+    rendering.assert_inert("\n".join(command["message"] + command["title"] for command in found))
 
 
 @pytest.mark.parametrize("options", [[], ["--full"]])
 def test_no_argument_values(tmp_path, options):
     log, summary = rendering.secret_log(tmp_path), tmp_path / "summary.md"
-    [it] = annotations(log, *options, GITHUB_STEP_SUMMARY=summary)
-    assert "login" in it["message"]
-    assert rendering.SECRET not in it["message"] + summary.read_text()
+    [command] = annotations(log, *options, GITHUB_STEP_SUMMARY=summary)
+    assert "login" in command["message"]
+    assert rendering.SECRET not in command["message"] + summary.read_text()
 
 
 def test_a_clean_log_has_no_annotation(tmp_path):

@@ -120,7 +120,7 @@ def page(browser, tmp_path):
         return browser
 
     yield open_report
-    requests = [it["request"]["url"] for it in browser.happened("Network.requestWillBeSent")]
+    requests = [event["request"]["url"] for event in browser.happened("Network.requestWillBeSent")]
     assert requests == [path.as_uri()]
     assert browser.happened("Log.entryAdded") + browser.happened("Runtime.exceptionThrown") == []
 
@@ -138,40 +138,43 @@ def thread_dump(folder, count, task):
 
 
 def test_a_fold_opens_on_a_click(page):
-    it = page(DEADLOCK)
-    assert it.visible(".stack .fold > div") == []
-    it.click(".stack .fold > summary")
-    frames = it.visible(".stack .fold > div")
+    opened = page(DEADLOCK)
+    assert opened.visible(".stack .fold > div") == []
+    opened.click(".stack .fold > summary")
+    frames = opened.visible(".stack .fold > div")
     assert len(frames) == 7 and "futex_wait" in frames[0]
 
 
 def test_the_filter_finds_a_folded_frame_and_hides_the_rest(page):
-    it = page(CRASH, DEADLOCK)
-    before = it.visible(".row")
-    assert len(it.visible(".failure")) == 2 and not any("futex_wait" in row for row in before)
-    it.filter("FUTEX_wait")
-    [failure] = it.visible(".failure")
+    opened = page(CRASH, DEADLOCK)
+    before = opened.visible(".row")
+    assert len(opened.visible(".failure")) == 2 and not any("futex_wait" in row for row in before)
+    opened.filter("FUTEX_wait")
+    [failure] = opened.visible(".failure")
     assert "lock-cycle" in failure
-    assert it.visible(".match") and all("futex_wait" in row for row in it.visible(".match"))
-    it.filter("bindTextures")
-    assert [heading[:8] for heading in it.visible(".stack h3")] == ["Thread 2"]
-    it.filter("no such thing")
-    assert it.visible(".failure") == [] and it.visible("#matches") == ["0 matches"]
-    it.filter(" ")
-    assert it.visible(".row") == before
+    assert opened.visible(".match") and all("futex_wait" in row for row in opened.visible(".match"))
+    opened.filter("bindTextures")
+    assert [heading[:8] for heading in opened.visible(".stack h3")] == ["Thread 2"]
+    opened.filter("no such thing")
+    assert opened.visible(".failure") == [] and opened.visible("#matches") == ["0 matches"]
+    opened.filter(" ")
+    assert opened.visible(".row") == before
 
 
 def test_the_wait_graph_has_the_cycle_and_its_victim(page):
-    it = page(DEADLOCK)
-    assert sorted(name[:8] for name in it.visible(".involved .first")) == ["thread 2", "thread 3"]
-    assert sorted(it.visible(".wanted .first")) == ["mutex scene_mutex", "mutex texture_mutex"]
-    assert it.visible(".thread:not(.involved) .second") == ["pickObject"]
-    assert len(it.visible(".edge.cycle")) == 4 and it.visible(".inferred") == []
+    opened = page(DEADLOCK)
+    assert sorted(name[:8] for name in opened.visible(".involved .first")) == [
+        "thread 2",
+        "thread 3",
+    ]
+    assert sorted(opened.visible(".wanted .first")) == ["mutex scene_mutex", "mutex texture_mutex"]
+    assert opened.visible(".thread:not(.involved) .second") == ["pickObject"]
+    assert len(opened.visible(".edge.cycle")) == 4 and opened.visible(".inferred") == []
 
 
 def test_workers_that_wait_alike_share_a_box(page):
-    it = page(LOGS / "hangs" / "pool_nested_futures.debug.log")
-    assert it.visible(".involved .first") == ["threads 2-4"]
+    opened = page(LOGS / "hangs" / "pool_nested_futures.debug.log")
+    assert opened.visible(".involved .first") == ["threads 2-4"]
 
 
 def test_a_guessed_holder_is_dashed(page):
@@ -179,24 +182,24 @@ def test_a_guessed_holder_is_dashed(page):
 
 
 def test_the_source_is_marked_and_highlighted_in_light_and_dark(page):
-    it = page(CRASH, "--source", PROGRAMS / "crashes")
-    assert it.visible(".source .culprit") == [
+    opened = page(CRASH, "--source", PROGRAMS / "crashes")
+    assert opened.visible(".source .culprit") == [
         ">9 int discount() const { return loyaltyYears_ * 2; }"
     ]
-    assert "return" in it.visible(".source .culprit span")
+    assert "return" in opened.visible(".source .culprit span")
     colours = set()
     for scheme in ("dark", "light"):
         features = [{"name": "prefers-color-scheme", "value": scheme}]
-        it.call("Emulation.setEmulatedMedia", features=features)
-        colours.add(it.value("getComputedStyle(document.body).backgroundColor"))
+        opened.call("Emulation.setEmulatedMedia", features=features)
+        colours.add(opened.value("getComputedStyle(document.body).backgroundColor"))
     assert len(colours) == 2
 
 
 def test_threads_merge_into_one_tree_with_the_rare_first(page, tmp_path):
-    it = page(thread_dump(tmp_path, 2000, lambda n: ["compact" if n == 7 else "crunch"]))
-    names = it.visible(".threads summary strong")
+    opened = page(thread_dump(tmp_path, 2000, lambda n: ["compact" if n == 7 else "crunch"]))
+    names = opened.visible(".threads summary strong")
     assert names == ["threads 1-2000", "thread 7", "threads 1-6, 8-2000"]
-    assert it.visible(".threads .row code") == [
+    assert opened.visible(".threads .row code") == [
         "app::start",
         "app::serve",
         "app::compact",
@@ -206,25 +209,25 @@ def test_threads_merge_into_one_tree_with_the_rare_first(page, tmp_path):
 
 
 def test_ranks_merge_into_one_tree(page):
-    it = page(RANKS)
-    assert it.visible(".ranks summary strong") == ["ranks 0-2", "rank 1", "ranks 0, 2"]
-    assert "truncated record" in it.visible(".failure[open] h2")[0]
-    assert any("ranks 0, 2" in seen and "2 times" in seen for seen in it.visible(".seen"))
+    opened = page(RANKS)
+    assert opened.visible(".ranks summary strong") == ["ranks 0-2", "rank 1", "ranks 0, 2"]
+    assert "truncated record" in opened.visible(".failure[open] h2")[0]
+    assert any("ranks 0, 2" in seen and "2 times" in seen for seen in opened.visible(".seen"))
 
 
 def test_log_text_stays_text(page, tmp_path):
-    it = page(rendering.markup_log(tmp_path), "--full")
-    assert "<script>alert(1)</script> <img src=x> </details>" in it.visible("h2")[0]
-    assert "<b>run</b>" in it.visible(".culprit code")
-    assert it.value("document.querySelectorAll('script, img, a, u').length") == 1
+    opened = page(rendering.markup_log(tmp_path), "--full")
+    assert "<script>alert(1)</script> <img src=x> </details>" in opened.visible("h2")[0]
+    assert "<b>run</b>" in opened.visible(".culprit code")
+    assert opened.value("document.querySelectorAll('script, img, a, u').length") == 1
     rendering.assert_inert((tmp_path / "report.html").read_text(encoding="utf-8"))
 
 
 def test_a_known_failure_and_a_note_are_shown(page, tmp_path):
     log = rendering.cut_log(tmp_path)
-    it = page(log, "--known", rendering.known_file(tmp_path, CRASH))
-    assert it.visible(".failure > summary .badge") == ["known"]
-    assert it.visible("p.warning") == [f"Note {rendering.note_of(log)}"]
+    opened = page(log, "--known", rendering.known_file(tmp_path, CRASH))
+    assert opened.visible(".failure > summary .badge") == ["known"]
+    assert opened.visible("p.warning") == [f"Note {rendering.note_of(log)}"]
 
 
 def test_a_clean_log(page, tmp_path):

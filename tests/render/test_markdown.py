@@ -25,16 +25,16 @@ def report(*arguments):
 
 
 def fences(text):
-    return [it for it in READER.parse(text) if it.type == "fence"]
+    return [token for token in READER.parse(text) if token.type == "fence"]
 
 
 def assert_only_text(text):
     rendering.assert_inert(text)
     for block in READER.parse(text):
         assert block.type != "html_block" or re.fullmatch(OWN_HTML, block.content)
-        for it in block.children or []:
-            assert it.type in ("text", "code_inline", "strong_open", "strong_close")
-            assert it.type != "text" or not re.search(LINKED, it.content)
+        for token in block.children or []:
+            assert token.type in ("text", "code_inline", "strong_open", "strong_close")
+            assert token.type != "text" or not re.search(LINKED, token.content)
 
 
 def test_a_deadlock_has_its_reason_stacks_source_and_fingerprint():
@@ -68,7 +68,7 @@ def test_log_text_is_no_markup(tmp_path, options):
     assert any("error::forged\n````\n" in fence.content for fence in fences(text))
 
 
-@pytest.mark.parametrize("folder", sorted(it.name for it in LOGS.iterdir() if it.is_dir()))
+@pytest.mark.parametrize("folder", sorted(path.name for path in LOGS.iterdir() if path.is_dir()))
 def test_the_fixtures_hold_no_markup(folder):
     assert_only_text(report(LOGS / folder))
 

@@ -28,7 +28,7 @@ def run_of(*arguments, **options):
         rule = only["tool"]["driver"]["rules"][result["ruleIndex"]]
         assert rule["id"] == result["ruleId"] and rule["help"]["text"]
         assert all(
-            0 < len(rule[it]["text"]) <= 1024 for it in ("shortDescription", "fullDescription")
+            0 < len(rule[key]["text"]) <= 1024 for key in ("shortDescription", "fullDescription")
         )
         assert re.fullmatch(r"(file://)?[\w./%~-]+", place(result["locations"][0])[0], re.ASCII)
     return only

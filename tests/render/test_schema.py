@@ -23,7 +23,7 @@ def test_the_published_schema_is_the_models():
     assert json.loads(PUBLISHED.read_text()) == json.loads(schema()), hint
 
 
-@pytest.mark.parametrize("folder", sorted(it.name for it in LOGS.iterdir() if it.is_dir()))
+@pytest.mark.parametrize("folder", sorted(path.name for path in LOGS.iterdir() if path.is_dir()))
 def test_every_fixtures_report_is_valid(validator, folder):
     report = json.loads(run(*sorted((LOGS / folder).rglob("*.log")), "--format", "json"))
     assert report["incidents"]

@@ -123,8 +123,8 @@ CHILD = main(locking(A + 8), "log_line")
         ),
         "for its team, which the second stack may be": (
             "".join(
-                f"(gdb) bt\n{backtrace(it)}"
-                for it in (
+                f"(gdb) bt\n{backtrace(frames)}"
+                for frames in (
                     main("gomp_team_barrier_wait_end () from /lib/libgomp.so.1", "scale"),
                     BUSY,
                 )
@@ -442,7 +442,7 @@ def test_the_workers_of_a_pool(text, expected):
 
 
 def test_only_a_destructor_is_called_one_in_the_headline():
-    dumps = (dump(exiting(JOIN, it), IDLE) for it in ("Jobs::~Jobs", "stop_jobs"))
+    dumps = (dump(exiting(JOIN, name), IDLE) for name in ("Jobs::~Jobs", "stop_jobs"))
     headlines = [inner_incident(dump).findings[0].headline for dump in dumps]
     assert headlines == [
         "a static Jobs waits for a thread that does not stop",

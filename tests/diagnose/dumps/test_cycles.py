@@ -142,11 +142,11 @@ FEEDING = at(A + 8, method("Feed::push", A), "work")
                 *(
                     worker(
                         MUTEX,
-                        method("Mutex::Lock", it),
-                        method("Mutex::LockSlow", it),
-                        f"link_{it}",
+                        method("Mutex::Lock", lock),
+                        method("Mutex::LockSlow", lock),
+                        f"link_{lock}",
                     )
-                    for it in (A, B)
+                    for lock in (A, B)
                 )
             ),
             "likely lock-cycle 1 2",
@@ -312,7 +312,7 @@ def test_the_cycle_that_is_drawn(text, expected):
 def test_the_frames_that_hold_the_locks_are_marked():
     incident = inner_incident(dump(crossing(A, B), crossing(B, A)))
     marked = {
-        incident.stacks[it.stack].frames[it.frame].name for it in incident.findings[0].evidence
+        incident.stacks[at.stack].frames[at.frame].name for at in incident.findings[0].evidence
     }
     assert marked == {"Cell::take", "Cell::give"}
 

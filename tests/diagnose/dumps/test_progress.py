@@ -130,7 +130,7 @@ def test_the_python_side_of_a_stack_is_no_second_thread():
 
 
 def test_a_thread_that_only_computes_in_another_place_may_be_in_an_endless_loop():
-    text = samples(*(dump(main(it)) + watched(percent=99) for it in ("mix", "finish")))
+    text = samples(*(dump(main(name)) + watched(percent=99) for name in ("mix", "finish")))
     assert verdict(text + TIME_LIMIT) == "possible still-working 1"
 
 

@@ -191,7 +191,9 @@ def test_a_short_paste_of_a_recursion_whose_top_frame_is_past_the_stacks_end():
         "size (o=<error reading variable: Cannot access memory at address 0x7ffc6ca1bff8>) at a.c:1"
     )
     stop = "Program received signal SIGSEGV, Segmentation fault.\n"
-    overflowed, plain = (stop + backtrace(stack(it, *["drop"] * 5)) for it in (top, "size"))
+    overflowed, plain = (
+        stop + backtrace(stack(innermost, *["drop"] * 5)) for innermost in (top, "size")
+    )
     assert (verdict(overflowed), verdict(plain)) == ("likely stack-overflow", "")
     assert incident_of(overflowed).fingerprint == incident_of(plain).fingerprint
 

@@ -27,7 +27,7 @@ def timed_out(text):
     [("lost_wake", "likely"), ("convoy", "possible"), ("outside", "possible"), ("spin", "likely")],
 )
 def test_a_state_that_healthy_programs_pass_through_is_possible_until_seen_twice(name, confidence):
-    assert [it for _, it in rules(stall(name))] == [confidence]
+    assert [grade for _, grade in rules(stall(name))] == [confidence]
 
 
 @pytest.mark.parametrize("name", ["healthy_reply", "healthy_phases", "healthy_child"])
@@ -57,7 +57,7 @@ def test_progress_at_a_time_limit_is_slow_and_not_stuck():
 
 
 def test_hangs_at_a_time_limit_differ_by_the_end_of_their_chains():
-    hangs = [incident_of(timed_out(fixture(f"stalls/{it}"))) for it in ("spin", "convoy")]
+    hangs = [incident_of(timed_out(fixture(f"stalls/{name}"))) for name in ("spin", "convoy")]
     assert [hang.kind for hang in hangs] == ["hang", "hang"]
     assert hangs[0].fingerprint != hangs[1].fingerprint
 
@@ -166,7 +166,7 @@ def test_a_notification_that_is_built_on_a_mutex_is_no_lock():
 
 
 def test_of_threads_that_may_hold_their_own_lock_the_deepest_does():
-    add, visit = (f"Index::{it} (this=0x5000a0) at i.cc:{len(it)}" for it in ("add", "visit"))
+    add, visit = (f"Index::{name} (this=0x5000a0) at i.cc:{len(name)}" for name in ("add", "visit"))
     shallow = locking(0x5000A8, add, "Index::load (this=0x5000a0) at i.cc:20", *MAIN)
     deep = locking(0x5000A8, add, "copy () at i.cc:30", visit, "merge () at i.cc:40", "work ()")
     assert incident_of(dump(shallow, deep)).findings[0].threads == ["2"]

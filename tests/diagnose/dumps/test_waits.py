@@ -53,7 +53,7 @@ def test_a_dump_that_cannot_decide_says_possible():
 def test_an_object_that_python_drops_at_exit_is_no_static():
     library = "() from /usr/lib/libpython3.so"
     exiting = ["pthread_join () from /lib/libc.so.6", "Feed::~Feed () at feed.cc:9"]
-    exiting += [f"{it} {library}" for it in ("finalize_modules", "Py_FinalizeEx", "Py_RunMain")]
+    exiting += [f"{name} {library}" for name in ("finalize_modules", "Py_FinalizeEx", "Py_RunMain")]
     calling = ["pthread_cond_timedwait () from /lib/libc.so.6", f"take_gil {library}"]
     calling += [f"PyGILState_Ensure {library}", "Feed::push () at feed.cc:20"]
     assert rules(incident_of(dump(exiting, calling))) == [("gil-deadlock", "likely")]
