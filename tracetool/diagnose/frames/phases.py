@@ -7,7 +7,7 @@ from tracetool.frame_roles import FrameRole
 from tracetool.lazy import regex
 from tracetool.model import Frame, Incident, Stack, Stage
 from tracetool.report import Phase
-from tracetool.symbols.names import base_name, is_constructor
+from tracetool.symbols.names import base_name
 
 # The markers that settle a phase. Of several on one stack the outermost decides, but for an exit.
 DECIDING: dict[FrameRole, Phase] = {
@@ -22,8 +22,6 @@ FINALISERS: frozenset[FrameRole] = frozenset({"finaliser", "exit"})
 MARKERS: frozenset[FrameRole] = frozenset({*DECIDING, *EXITS, *FINALISERS, "initialiser"})
 # Which thread's phase is the process's. The first three concern every thread.
 PRECEDENCE: tuple[Phase, ...] = ("exit", "start-up", "unload", "load", "thread-end")
-# A stripped glibc calls a key's destructor through one frame more than a thread's own function.
-STRIPPED_KEY_FRAMES = 3
 OPENED_FILE = regex(r'\b(?:file|filename|path)(?:@entry)?=[^",]*"([^"]+)"')
 
 
@@ -104,27 +102,13 @@ def _stage_by_place(stack: Stack, position: int) -> Stage | None:
     if unwinding is not None and any("wait-gil" in frame.roles for frame in frames[unwinding:]):
         return Stage("exit", position, [unwinding], is_python=True)
     own = [at for at, frame in enumerate(frames) if "system" not in frame.roles]
-    roots = [at for at, frame in enumerate(frames) if "startup" in frame.roles]
-    if roots and own and own[-1] + 1 == roots[0] and "main" in frames[roots[0]].roles:
-        # `main` can leave another function there by a tail call, but not a constructor.
-        is_initialiser = is_constructor(name_of(frames[own[-1]]) or "")
-        return Stage("start-up", position, roots[:1]) if is_initialiser else None
-    if (
-        own
-        and len(frames) - own[-1] - 1 == STRIPPED_KEY_FRAMES
-        and all(map(_is_bare_libc, frames[own[-1] + 1 :]))
-    ):
-        return Stage("thread-end", position, [own[-1] + 1], is_guessed=True)
+    has_root = any("startup" in frame.roles for frame in frames)
     # An unwinder's junk beyond a thread's first frame can point into the linker too.
-    outer = range(own[0], len(frames)) if own and not roots else ()
+    outer = range(own[0], len(frames)) if own and not has_root else ()
     linker = [at for at in outer if "dynamic-linker" in frames[at].roles]
     if linker and not _has_own_code(frames[linker[-1] :]):
         return Stage("start-up", position, linker, _library(frames, linker))
     return None
-
-
-def _is_bare_libc(frame: Frame) -> bool:
-    return not name_of(frame) and base_name(frame.module or "") == "libc.so.6"
 
 
 def _python_handler(incident: Incident) -> Stage | None:

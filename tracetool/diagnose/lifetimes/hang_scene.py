@@ -37,17 +37,8 @@ class Hang(Scene):
         if thread.state == "destroy":
             waiters = [other for other in others if other.state in ("condition", "idle")]
             return sorted(waiters, key=lambda waiter: not self._uses_object(waiter))[:1]
-        if self.is_python_joining:
-            # A dump does not say which threads are daemons, but most of those sleep or poll.
-            busy = [other for other in others if other.state != "idle" and other.frame] or others
-            busy.sort(
-                key=lambda thread: (not thread.has("task"), thread.may_go_on, not thread.has_moved)
-            )
-            return busy[:1]
         if blockers := dump.blockers(thread):
             return blockers[:MAX_AWAITED]
-        if dump.chain.start is thread and dump.chain.links:
-            return dump.chain.threads[1:][:MAX_AWAITED]
         workers = [other for other in others if not other.has("main")]
         return (
             workers[:1]
