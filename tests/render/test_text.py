@@ -38,3 +38,9 @@ def test_a_progress_bars_estimate_is_not_the_time_of_the_failure():
     bars = "".join(f"  2%|  | {n}/900 [36:0{n}<14:45:22,  2.71s/it]\n" for n in range(6))
     text = shown(f"{bars[:-1]}{FAILED}./job.sh: line 3:  71 Terminated  python load.py\n")
     assert "KeyError: 7" in text and "14:45:22" not in text
+
+
+def test_a_headline_leaves_out_the_folders_of_a_files_url():
+    error = "e: file:///srv/work/app/src/Grid.kt:108:49 Unresolved reference: cells"
+    shown = invoke("parse", text=f"{error}\nProcess completed with exit code 1.\n").stdout
+    assert shown.startswith("Failed: e: Grid.kt:108:49 Unresolved reference: cells\n")

@@ -143,12 +143,18 @@ class Search:
         if not (block := self.window.block_at(self.searched_until)):
             self.is_at_end = True
             self.wanted.append(Wanted(end, end - LEAD_LINES, end))
+        elif self._is_only_good_news(block):
+            self.searched_until = block.end
         elif cues := self.cues_of(block):
             self.block, self.cues = block, deque(cues)
         else:
             self.searched_until = block.end
             if not self.wanted and self.window.block_at(block.end):
                 self._pass_quiet_blocks()
+
+    def _is_only_good_news(self, block: Block) -> bool:
+        is_unread = block.first == self.searched_until
+        return is_unread and self.news.pass_over(block, self.scanner.has_cue)
 
     def _pass_quiet_blocks(self) -> None:
         """Pass over all blocks up to the next with a cue, which threads look ahead for."""

@@ -26,7 +26,9 @@ TYPE_REACH = 80
 CHAIN_WIDTH = LINE_WIDTH = 200
 DECORATION = regex(r"^[-^>│*=✗✘✖×●]+ +| +[*=]+$")
 # The folders of a source file that is named with a line.
-LONG_FOLDER = regex(r"(?<!\S)(?:[A-Z]:)?(?:[/\\][^\s/\\:]+){3,}[/\\](?=[^\s/\\:]+[:(]\[?\d)")
+LONG_FOLDER = regex(
+    r"(?<!\S)(?:file://|[A-Z]:)?(?:[/\\][^\s/\\:]+){3,}[/\\](?=[^\s/\\:]+[:(]\[?\d)"
+)
 PYTHON_WORDS, PYTHON_REACH = regex(r"(?i)python|torch|paddle|deepspeed|\.py\b"), 1000
 # The options of `tracetool run` that get a trace of a native crash, and of Python's side of one.
 NATIVE_OPTION, PYTHON_OPTION = "--catch", "--stacks"
