@@ -1,7 +1,7 @@
 """Which process printed a line, where several labels or none stand before it."""
 
 from job_logs import on_rank, traceback
-from reading import report_of
+from reading import cleaned, report_of
 
 
 def origins(text):
@@ -53,3 +53,9 @@ def test_the_service_that_records_a_crash_is_not_what_crashed():
             #1  0x000055d0c0de1159 main (geo + 0x1159)
     """).incidents
     assert (incident.origin, len(incident.stacks[0].frames)) == (None, 2)
+
+
+def test_a_line_of_source_that_another_rank_prints_a_frame_behind_is_no_label():
+    torn = 'return self.run(batch)  File "fit.py", line 7, in step\n'
+    lines = cleaned(torn * 3 + torn.replace("run", "go") * 3)
+    assert {line.process.origin for line in lines} == {None}

@@ -14,10 +14,10 @@ NEARBY = 12
 MIN_VOTES = 4
 
 VARYING = regex(rf"(\b[0-9a-f]*\d[0-9a-f]*\b|\d+)|( +)|(\b(?:{LEVEL})\b)|.")
-# A message or a progress bar may stand before a heading too.
+# A message, a progress bar or another rank's line of source may stand before a heading too.
 NO_PREFIX = regex(
     r"(?:Error|Exception|Warning)(?:[:(]|$)|what\(\)| = |^[^\"]*=\"[^\"]*$|^\s*traceback :"
-    r"|it/s|s/it"
+    r"|it/s|s/it|\bself\.|^\s*return "
 )
 TIME = regex(rf"(?:{DATE}[T _])?{CLOCK}")
 NO_LABEL = regex(rf"{DATE}T?|{CLOCK}Z?|(?<![\w.])\d+\.\d+s?\b(?!\.)|\b(?:{LEVEL})\b|\S+\.\w+:\d+")
