@@ -1,13 +1,16 @@
 """Which traces are one failure."""
 
 from collections import Counter
+from collections.abc import Callable
 
+from tracetool.incidents import trace_of
 from tracetool.incidents.belonging import NEAR_ABORT, belongs, goes_on, repeats
 from tracetool.incidents.kernels import Kernels
 from tracetool.incidents.merging import Merged, first_line_of_message
+from tracetool.incidents.tests import TestEvent, Tests
 from tracetool.lines.line import Line
 from tracetool.model import Process
-from tracetool.readers.events import Link, Trace
+from tracetool.readers.events import Ending, Event, FailedAssertion, Link, Start, TimeLimit, Trace
 
 # How many lines of the log may stand between two traces of one failure whose prefixes differ.
 ADJACENT = 8
@@ -18,18 +21,22 @@ Key = tuple[Process, int | None]
 
 
 class Joiner:
-    """Keeps the last failure of each process open, until that process begins another."""
+    """Passes a log's events on, with one whole trace for each failure.
 
-    def __init__(self) -> None:
+    It keeps the last failure of each process open, until that process begins another.
+    """
+
+    def __init__(self, pass_on: Callable[[Event], None]) -> None:
+        self.pass_on = pass_on
         self.open: dict[Key, Merged] = {}
-        self.done: list[Trace] = []
         self.latest: Merged | None = None
         # What each process printed last, and how many plain lines since.
         self.tails: dict[Process, Merged] = {}
         self.gaps: Counter[Process] = Counter()
         # Failures that a `terminate called` without a prefix may yet repeat.
         self.by_message: dict[str, Merged] = {}
-        self.kernels = Kernels()
+        self.kernels, self.tests = Kernels(), Tests()
+        self.has_service = False
 
     def count(self, line: Line) -> None:
         """A plain line moves the next trace of its process further from the last."""
@@ -37,9 +44,34 @@ class Joiner:
         if tail and line.number >= tail.last.last_line:
             self.gaps[line.process] += 1
 
-    def add(self, trace: Trace) -> None:
+    def add(self, event: Event) -> None:
+        if isinstance(event, Trace):
+            self._add_trace(event)
+        elif isinstance(event, FailedAssertion):
+            self._emit(*self.kernels.add(event))
+        elif isinstance(event, TestEvent):
+            self.tests.add(event)
+        elif isinstance(event, TimeLimit):
+            for failure in self.open.values():
+                error = failure.whole.error
+                failure.whole.facts.timed_out |= not error or error.signal == "SIGSTOP"
+        elif isinstance(event, Ending) and event.is_prompt:
+            self._add_death(event)
+        elif isinstance(event, Start) and event.reporter != "runner":
+            self.has_service |= event.reporter == "service"
+            # A build's steps are not told apart within a service's.
+            if not (self.has_service and event.reporter == "builder"):
+                self.close_all()
+                self.pass_on(event)
+        else:
+            self.pass_on(event)
+
+    def _add_trace(self, trace: Trace) -> None:
+        if not (trace.error or trace.stacks):
+            return
+        trace.test = self.tests.claim(trace)
         if trace.link is Link.ASIDE:
-            self._emit(Merged(trace))
+            self._emit(trace)
             return
         key = _key(trace)
         if failure := self._failure_of(trace, key):
@@ -53,20 +85,18 @@ class Joiner:
         if text := first_line_of_message(failure.whole):
             self.by_message[text] = failure
 
-    def join_exit(self, report: Trace, is_sure: bool) -> bool:
-        """Whether a shell's line on a death belongs to the trace above it."""
+    def _add_death(self, ending: Ending) -> None:
+        """A shell reports a death at once, so it is that of the trace or the test above."""
+        report = trace_of(ending)
+        if ending.is_sure:
+            ending.test = report.test = self.tests.claim(report)
+            self.tests.death = ending if ending.reporter == "runner" else self.tests.death
         failure = self._failure_of(report, _key(report))
-        if failure and (is_sure or self.gaps[report.process] < NEAR_ABORT):
+        if failure and (ending.is_sure or self.gaps[report.process] < NEAR_ABORT):
             failure.take(report)
-            return True
-        if is_sure:
+        elif ending.is_sure:
             self._close(_key(report))
-        return False
-
-    def note_time_limit(self) -> None:
-        for failure in self.open.values():
-            error = failure.whole.error
-            failure.whole.facts.timed_out |= not error or error.signal == "SIGSTOP"
+            self.pass_on(ending)
 
     def _failure_of(self, trace: Trace, key: Key) -> Merged | None:
         """The failure that the trace is part of, if any."""
@@ -94,17 +124,18 @@ class Joiner:
             self.tails.pop(key[0], None)
             self.gaps.pop(key[0], None)
             self.kernels.give_to(failure)
-            self._emit(failure)
+            self._emit(failure.finish())
 
-    def _emit(self, failure: Merged) -> None:
-        if _is_incident(failure.whole):
-            self.done.append(failure.finish())
-
-    def finish(self) -> None:
+    def close_all(self) -> None:
         for key in list(self.open):
             self._close(key)
-        self.done += self.kernels.take_unclaimed()
+        self._emit(*self.kernels.take_unclaimed(), *self.tests.take_untold())
         self.tails = {}
+
+    def _emit(self, *traces: Trace) -> None:
+        for trace in filter(_is_incident, traces):
+            trace.test = trace.test or self.tests.by_origin.get(trace.process.origin)
+            self.pass_on(trace)
 
 
 def _key(trace: Trace) -> Key:

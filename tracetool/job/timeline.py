@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import Literal
 
-from tracetool.incidents import Incidents, incident_of
+from tracetool.incidents import incident_of
+from tracetool.incidents.joining import Joiner
 from tracetool.job.excerpt.ranking import last_lines
 from tracetool.job.failures import Failure, Run
 from tracetool.job.output import Output
@@ -47,24 +48,26 @@ class Timeline:
         self.unread_repeats = Repeats()
 
     def read(self, events: Iterable[Event | Line]) -> None:
-        incidents, most_lines = Incidents(), PRUNED_LINES
-        for event in incidents.join(events):
+        joiner, most_lines = Joiner(self._add), PRUNED_LINES
+        for event in events:
             if not isinstance(event, Line):
-                self._add(event)
+                joiner.add(event)
                 continue
+            joiner.count(event)
             self.output.lines.append(event)
             self.last_line = event.number
             if len(self.output.lines) > most_lines:
-                unfinished = [failure.whole for failure in incidents.joiner.open.values()]
+                unfinished = [failure.whole for failure in joiner.open.values()]
                 self._prune(unfinished, last=STEP_LINES + TAIL_LINES)
                 most_lines = 2 * len(self.output.lines) + PRUNED_LINES
+        joiner.close_all()
         self.entries = sorted(self._kept(), key=lambda entry: entry.first_line)
         self.last_line = max([self.last_line, *(entry.last_line for entry in self.entries)])
         self._prune([], last=LEAD_LINES)
         for failure in (entry for entry in self.entries if isinstance(entry, Failure)):
             read_surroundings(failure, self.output)
             names = {failure.incident.test, failure.incident.origin}
-            failure.has_test_passed = not names.isdisjoint(incidents.tests.passed)
+            failure.has_test_passed = not names.isdisjoint(joiner.tests.passed)
 
     def failure_of(self, trace: Trace, basis: Literal["ending", "line"], run: Run) -> Failure:
         """A failure of that run which left no trace of its own."""
