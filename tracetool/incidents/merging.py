@@ -1,6 +1,6 @@
 """Makes one failure of several traces: whose error stands, and what each stack is for."""
 
-from tracetool.model import Error, Facts, Stack
+from tracetool.model import Error, Facts
 from tracetool.readers.events import Link, Trace
 
 INTERRUPTS = ("KeyboardInterrupt", "SignalException")
@@ -22,8 +22,8 @@ class Merged:
         self.whole = trace
         self.last = trace
         self.is_closed = False
-        # The errors that were raised while the first was handled, with their stacks.
-        self.chain: list[tuple[Error | None, list[Stack]]] = []
+        # The traces of the errors that were raised while the first was handled.
+        self.chain: list[Trace] = []
         self.formats = {trace.format}
         self.links = {trace.link}
         # The error that the last trace stated, also if another one stands for the failure.
@@ -64,15 +64,14 @@ class Merged:
     def finish(self) -> Trace:
         """The first error of a chain stands, unless it was routine or the last is an interrupt."""
         whole = self.whole
-        later = [(error, stacks) for error, stacks in self.chain if error]
-        if not whole.error or not later:
+        if not self.chain:
             return whole
-        whole.chain = [whole.error, *(error for error, _ in later)]
-        last, stacks = later[-1]
+        whole.chain = [trace.error for trace in (whole, *self.chain) if trace.error]
+        last = whole.chain[-1]
         if (last.type or "").endswith(INTERRUPTS) or _is_control_flow(whole):
             _demote(whole, "handled before it")
             whole.error = last
-            for stack in stacks:
+            for stack in self.chain[-1].stacks:
                 stack.purpose, stack.label = "failed", None
         return whole
 
@@ -83,7 +82,7 @@ class Merged:
         elif whole.link is Link.PRELUDE or not whole.error or self._has_better_error(trace):
             self._replace_error(trace)
         elif trace.link is Link.CHAINED:
-            self.chain.append((trace.error, trace.stacks))
+            self.chain += [trace] if trace.error else []
             _demote(trace, "raised after it")
         else:
             _fill(whole.error, trace.error)

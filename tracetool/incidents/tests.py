@@ -11,6 +11,7 @@ from tracetool.readers.test_runners.runners import RUNNER
 # pytest's summary has the file and `::` where its headings have dots.
 LAST_NAME = regex(r"(?:^|::|\.)([^.:\[]*+(?:\[.*)?)$")
 FAILED = "the test failed"
+CUT_SHORT = FAILED + "\nIt crashed or exited in the middle of {case}."
 PYTEST_CALL = "pytest_pyfunc_call"
 
 TestEvent = TestStart | TestResult | TestsFailed
@@ -18,11 +19,10 @@ TestEvent = TestStart | TestResult | TestsFailed
 
 class Tests:
     def __init__(self) -> None:
+        # The test that each process has begun, and that has no result yet.
         self.running: dict[Process, str | None] = {}
         # The failed test whose output ctest or unittest is printing.
         self.shown: str | None = None
-        # The test within a program that has begun and has no result yet.
-        self.open_case: str | None = None
         self.failed: dict[str, TestResult] = {}
         # The tests and the origins that have an incident.
         self.reported: set[str | None] = set()
@@ -41,7 +41,6 @@ class Tests:
     def add(self, event: TestEvent) -> None:
         if isinstance(event, TestStart):
             self.running[event.process] = event.test
-            self.open_case = None if event.holds_tests else event.test
             self.shown = event.test if event.holds_tests else event.test and self.shown
         elif isinstance(event, TestsFailed):
             self.total, self.shown = event, None
@@ -49,10 +48,9 @@ class Tests:
             self._add_result(event)
 
     def _add_result(self, result: TestResult) -> None:
-        self.running.pop(result.process, None)
-        if self.open_case and result.test == self.shown and result.origin and not result.message:
-            result.message = f"{FAILED}\nIt crashed or exited in the middle of {self.open_case}."
-        self.open_case = None
+        case = self.running.pop(result.process, None)
+        if result.origin and result.test == self.shown and case not in (None, result.test):
+            result.message = result.message or CUT_SHORT.format(case=case)
         if self.death and result.origin:
             if self.death.test == result.test:
                 self.death.test = self.crashed_cases.pop(result.origin, None) or result.test

@@ -33,16 +33,14 @@ def distinct_endings(endings: list[Ending]) -> list[Ending]:
 def drop_repeated_reports(runs: list[Run]) -> None:
     """Of one command's runs, drop the exits and lines that were survived or are better reported."""
     live = [failure for failure in failures_of(runs) if not failure.fate]
-    detail = {failure: _detail(failure, runs) for failure in live}
-    most: dict[object, tuple[int, ...]] = defaultdict(tuple)
+    by_detail = defaultdict(list)
     for failure in live:
-        for topic in _shown_by(failure):
-            most[topic] = max(most[topic], detail[failure])
-    kept = [
-        failure
-        for failure in live
-        if all(detail[failure] >= most[topic] for topic in _reported_by(failure))
-    ]
+        by_detail[_detail(failure, runs)].append(failure)
+    kept: list[Failure] = []
+    shown: set[object] = set()
+    for _, equals in sorted(by_detail.items(), reverse=True):
+        kept += [failure for failure in equals if shown.isdisjoint(_reported_by(failure))]
+        shown.update(*map(_shown_by, equals))
     _pass_on(set(live).difference(kept), kept)
     staying = {*kept, *(each for each in failures_of(runs) if each.fate and each.basis == "trace")}
     for run in runs:
@@ -73,8 +71,7 @@ def _shown_by(failure: Failure) -> list[object]:
     topics += [("test", incident.test)] if incident.stacks else []
     # A step's error line says more than frames with no error, such as those of a Java logger.
     is_bare = incident.kind == "exception" and not incident.error and failure.run.step
-    is_dump = incident.kind == "snapshot" and incident.stacks
-    is_error = failure.basis != "ending" and (priority <= Priority.VICTIM or is_dump)
+    is_error = failure.basis != "ending" and (priority <= Priority.VICTIM or failure.is_dump)
     return [*topics, "error"] if is_error and not (is_bare or failure.is_outlasted) else topics
 
 

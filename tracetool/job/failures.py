@@ -153,6 +153,11 @@ class Failure(Struct, eq=False):
         return self.ending is not None and self.ending.gives_reason
 
     @property
+    def is_dump(self) -> bool:
+        """Whether it shows the threads of a process that has neither failed nor hung."""
+        return self.incident.kind == "snapshot" and bool(self.incident.stacks)
+
+    @property
     def fails_check(self) -> bool:
         """A consequence goes with its cause."""
         return self.incident.kind in FAILURES and not self.incident.known and not self.cause

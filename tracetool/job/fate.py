@@ -4,12 +4,11 @@ from collections import Counter
 
 from tracetool.diagnose.errors import message_of, signal_of
 from tracetool.job.decisions import Decision, decide
+from tracetool.job.excerpt.ranking import ROUTINE_COUNT
 from tracetool.job.failures import Failure, Fate, Priority, Run
 from tracetool.job.priorities import begins_in, is_of_a_thread
 from tracetool.readers.events import Ending
 
-# An error that the process outlived this often is routine.
-ROUTINE_COUNT = 3
 # How much of a message another must quote. A shorter one may be in it by chance.
 MIN_QUOTED, MAX_QUOTED = 20, 100
 # A traceback that begins in one of these is of a thread or a child process.
@@ -56,8 +55,7 @@ def the_job_passed(failure: Failure, sequel: Sequel) -> int | None:
     """By the status of the whole command, or by the next verdict on the job or the build."""
     later = (ending for ending in sequel.verdicts if ending.first_line >= failure.first_line)
     verdict = sequel.status or next(later, None)
-    is_dump = failure.incident.reading and failure.incident.kind == "snapshot"
-    return verdict.first_line if verdict and verdict.is_success and not is_dump else None
+    return verdict.first_line if verdict and verdict.is_success and not failure.is_dump else None
 
 
 def the_job_hung_later(failure: Failure, sequel: Sequel) -> int | None:

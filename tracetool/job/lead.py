@@ -21,9 +21,10 @@ LEADS: dict[Priority, tuple[str, Outcome]] = {
 }
 
 
-def lead_of(failures: list[Failure]) -> Failure:
-    """The first cause among failures that the job did not survive."""
-    sure = [failure for failure in failures if not _may_be_survived(failure)]
+def lead_of(failures: list[Failure]) -> Failure | None:
+    """The first cause among failures that the job did not survive. None if all are mere dumps."""
+    failures = [failure for failure in failures if failure.priority in LEADS]
+    sure = [each for each in failures if not (each.may_be_handled or is_of_a_thread(each))]
     # Where only echoes are sure, what they echo is the cause.
     if any(failure.priority <= Priority.EXIT or failure.gives_reason for failure in sure):
         failures = sure
@@ -31,22 +32,14 @@ def lead_of(failures: list[Failure]) -> Failure:
     others = [failure for failure in failures if failure.priority is not Priority.STOP]
     first = _first_of_best(_of_first_test_or_step(others)) if others else None
     before = [stop for stop in stops if not first or _came_first(stop, first)]
-    return first if first and not before else min(before + stops, key=_weight_of_stop)
-
-
-def _may_be_survived(failure: Failure) -> bool:
-    return failure.may_be_handled or is_of_a_thread(failure)
+    return min(before + stops, key=_weight_of_stop) if before else first
 
 
 def _weight_of_stop(stop: Failure) -> tuple[bool, bool, bool]:
     """Ctrl-C comes first, then the scheduler's reason, and then the job's own words on a signal."""
     error = stop.incident.error
     is_by_hand = error is not None and error.type == "KeyboardInterrupt"
-    return not is_by_hand, not stop.gives_reason, _is_dump(stop)
-
-
-def _is_dump(failure: Failure) -> bool:
-    return failure.incident.kind == "snapshot" and bool(failure.incident.stacks)
+    return not is_by_hand, not stop.gives_reason, stop.is_dump
 
 
 def _of_first_test_or_step(failures: list[Failure]) -> list[Failure]:
@@ -75,7 +68,7 @@ def _came_first(stop: Failure, failure: Failure) -> bool:
         # A scheduler announces its time limit before it strikes, but a signal may show late.
         is_lost = failure.priority is Priority.VICTIM and failure.is_uncaught
         return not (is_lost and "time-limit" in stop.rules) or _earliest([failure, stop]) is stop
-    if _is_dump(stop):
+    if stop.is_dump:
         return False  # A rank's own dump on SIGTERM may be the launcher's doing.
     if stop.run is failure.run:
         return stop.first_line < failure.first_line

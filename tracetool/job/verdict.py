@@ -40,7 +40,7 @@ def judge(runs: list[Run]) -> Verdict:
     jobs = [(job, _settle(job)) for job in split_into_jobs(counting)]
     tables = {lead: explain_collectives(_in_order(job, lead), job) for job, lead in jobs}
     fatal = [lead for lead in tables if lead and lead.effect == "fatal"]
-    lead = lead_of(fatal) if fatal else next(filter(None, tables), None)
+    lead = lead_of(fatal) or next(filter(None, tables), None)
     ranks = tables[lead]
     lead = lead and _crash_printed_later(lead, others)
     failures = _by_fingerprint(_in_order(counting + others, lead))
@@ -92,26 +92,20 @@ def _hang_among(failures: list[Failure]) -> Failure | None:
 def _settle(job: list[Run]) -> Failure | None:
     """Give the job's other failures their fates, and return its first cause."""
     settle_retired(job)
-    live = _unsettled(job)
-    lead = lead_of(live) if live else None
-    has_echo = any(failure.priority > Priority.CAUSE for failure in live if failure is not lead)
+    live = [failure for failure in failures_of(job) if not failure.fate]
+    lead = lead_of(live)
+    others = (failure for failure in live if failure is not lead)
+    has_echo = any(Priority.CAUSE < failure.priority < Priority.SUSPICION for failure in others)
     has_failed = has_echo or any(run.has_failed for run in job)
     for run in job:
-        failures, own = [failure for failure in run.failures if not failure.fate], _unsettled([run])
+        failures = [failure for failure in run.failures if not failure.fate]
         # The others follow from their run's first, unless that follows from another log's.
-        first = lead_of(own) if own else None
-        if first:
+        if first := lead_of(failures):
             first.fate = fate_of(first, lead, has_failed and first is lead)
         for failure in failures:
             failure.fate = failure.fate or fate_of(failure, first and (first.cause or first), False)
             _correct_findings(failure)
     return lead
-
-
-def _unsettled(runs: list[Run]) -> list[Failure]:
-    """Those with no fate yet that can be a cause."""
-    unsettled = (failure for failure in failures_of(runs) if not failure.fate)
-    return [failure for failure in unsettled if failure.priority < Priority.SUSPICION]
 
 
 def _correct_findings(failure: Failure) -> None:
