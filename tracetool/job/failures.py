@@ -94,9 +94,9 @@ class Failure(Struct, eq=False):
     repeats: list[Incident] = []
     # Sets that keep their order.
     origins: dict[str, None] = {}
-    paths: dict[str, None] = {}
     tests: dict[str, None] = {}
-    # In how many runs of its log it came, if that is known.
+    # In how many logs it came, and in how many runs of its own log, if that is known.
+    logs: int = 1
     runs: int | None = 1
 
     # What the lines around it show.

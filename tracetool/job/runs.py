@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import Counter
 from itertools import pairwise
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from tracetool.job.decisions import Decision, decide
 from tracetool.job.failures import Failure, Priority, Run
@@ -40,7 +40,7 @@ class Gap(Struct):
     start_ups: set[Wording]
     # A launcher reports an exit somewhere in the log, so it may be that of several nodes.
     has_launcher: bool
-    start_up: Counter[Wording] | None = None
+    start_up: Counter[Wording] = field(default_factory=Counter)
     failure: Failure | None = None
     failed_at: int = 0
     has_launcher_ended: bool = False
@@ -63,11 +63,11 @@ class Gap(Struct):
 
 def split_runs(timeline: Timeline) -> list[Run]:
     runs = _empty_runs(timeline)
-    first_lines = [run.start.line for run in runs]
-    for run, next_line in zip(runs, [*first_lines[1:], timeline.last_line + 1], strict=True):
-        run.last_line = next_line - 1
+    for run, following in pairwise(runs):
+        run.last_line = following.start.line - 1
+    runs[-1].last_line = timeline.last_line
     for entry in timeline.entries:
-        run = runs[bisect_right(first_lines, entry.first_line) - 1]
+        run = runs[bisect_right(runs, entry.first_line, key=lambda run: run.start.line) - 1]
         if isinstance(entry, Failure):
             entry.run = run
             run.failures.append(entry)
@@ -147,7 +147,7 @@ def launcher_starts(gap: Gap) -> int | None:
 
 def start_up_recurs(gap: Gap) -> int | None:
     """Once the launcher has ended, what every rank printed as it started counts too."""
-    known = gap.start_ups.union(gap.start_up or ()) if gap.has_launcher_ended else gap.start_ups
+    known = gap.start_ups.union(gap.start_up) if gap.has_launcher_ended else gap.start_ups
     # A list of settings names the batch size and the epochs too.
     lines = (line for line in gap.lines if tone_of(line) is not Tone.PROGRESS or "=" in line.text)
     repeated = [line for line in lines if _wording(line) in known]

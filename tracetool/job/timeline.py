@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from typing import Literal
 
+from tracetool.diagnose.errors import message_of
 from tracetool.incidents import incident_of
 from tracetool.incidents.joining import Joiner
 from tracetool.job.excerpt.ranking import last_lines
@@ -87,7 +88,7 @@ class Timeline:
         rank = facts.rank if incident.process.rank is None else None
         origin = incident.origin if rank is None else f"rank{rank}"
         origins, tests = ({name: None} if name else {} for name in (origin, incident.test))
-        return Failure(incident, trace, origins=origins, paths={self.path: None}, tests=tests)
+        return Failure(incident, trace, origins=origins, tests=tests)
 
     def _last_words(self, trace: Trace) -> str | None:
         """Its own line, where that is in a program's own words, or else the line above."""
@@ -97,19 +98,18 @@ class Timeline:
         return next((line.text for line in last_lines(above, trace.process, 1)), None)
 
     def _add(self, event: Event) -> None:
+        span = event.first_line, event.last_line
         if isinstance(event, Ending | Start):
-            self.unread_repeats.report((event.first_line, event.last_line), None)
+            self.unread_repeats.report(span, None)
         if isinstance(event, Setting):
             self.settings.add(event.name)
         elif isinstance(event, Trace):
             failure = self._identified(event)
-            incident = failure.incident
+            key = failure.incident.fingerprint, event.process, event.test, event.facts.pid
             if not self.keeps_repeats:
-                span = event.first_line, event.last_line
-                failure.count += self.unread_repeats.report(span, _key_of_repeats(failure))
-            self._keep(
-                failure, incident.fingerprint, incident.process, incident.test, event.facts.pid
-            )
+                likeness = (*key, *failure.origins) if _is_countable(failure.incident) else None
+                failure.count += self.unread_repeats.report(span, likeness)
+            self._keep(failure, key)
         elif isinstance(event, Ending):
             self._keep(event, template_of(event.message), event.status, event.rank, event.test)
         elif isinstance(event, Start):
@@ -148,12 +148,8 @@ class Timeline:
         self.output.keep_only(spans)
 
 
-def _key_of_repeats(failure: Failure) -> Hashable:
-    """None if the numbers in its text, or the lines above it, may tell more than a count would."""
-    incident = failure.incident
-    message = (incident.error and incident.error.message) or ""
+def _is_countable(incident: Incident) -> bool:
+    """False if the numbers in its text, or the lines above it, may tell more than a count would."""
     if incident.kind not in ("exception", "warning") or incident.facts.subject or incident.test:
-        return None
-    if incident.facts.assertions or any(collectives_in(message)):
-        return None
-    return incident.fingerprint, incident.process, incident.facts.pid, *failure.origins
+        return False
+    return not (incident.facts.assertions or any(collectives_in(message_of(incident))))

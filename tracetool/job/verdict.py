@@ -174,7 +174,7 @@ def _merged(repeats: list[Failure]) -> Failure:
         first,
         count=sum(failure.count for failure in repeats),
         origins={origin: None for failure in repeats for origin in failure.origins},
-        paths={path: None for failure in repeats for path in failure.paths},
+        logs=len({failure.run.path for failure in repeats}),
         tests={test: None for failure in repeats for test in failure.tests},
         runs=len(runs) if is_counted else None,
         fate=first.fate if has_cause or not first.fate else replace(first.fate, cause=None),

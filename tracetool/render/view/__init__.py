@@ -99,7 +99,7 @@ class FailureView:
     @cached_property
     def seen_in_log(self) -> str:
         """The same without the log's name."""
-        source, logs, runs = self.incident.source, len(self.failure.paths), self.failure.runs
+        source, logs, runs = self.incident.source, self.failure.logs, self.failure.runs
         last = f"-{source.last_line}" if source.last_line != source.first_line else ""
         words = [f"{source.first_line}{last}"]
         if self.origins:
