@@ -89,7 +89,7 @@ def _signal_joins_failure(signal: str, trace: Trace, failure: Merged, gap: int) 
     if not whole.error.signal:
         return signal in ("SIGABRT", "SIGTRAP") and whole.aborts
     if signal != whole.error.signal:
-        in_handler = any("<signal handler called>" in function for function in _functions(trace))
+        in_handler = any("<signal handler called>" in stack for stack in _functions(trace))
         return signal == "SIGABRT" and (in_handler or is_exit_report or whole.aborts)
     # Ray and MPI print one handler's dump twice.
     is_by_handler = any(stack.by_handler for stack in whole.stacks)

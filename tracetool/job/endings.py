@@ -36,15 +36,16 @@ def drop_repeated_reports(runs: list[Run]) -> None:
     by_detail = defaultdict(list)
     for failure in live:
         by_detail[_detail(failure, runs)].append(failure)
-    kept: list[Failure] = []
+    needless: set[Failure] = set()
     shown: set[object] = set()
     for _, equals in sorted(by_detail.items(), reverse=True):
-        kept += [failure for failure in equals if shown.isdisjoint(_reported_by(failure))]
+        needless.update(failure for failure in equals if shown.intersection(_reported_by(failure)))
         shown.update(*map(_shown_by, equals))
-    _pass_on(set(live).difference(kept), kept)
-    staying = {*kept, *(each for each in failures_of(runs) if each.fate and each.basis == "trace")}
+    kept = [failure for failure in live if failure not in needless]
+    _pass_on([failure for failure in live if failure in needless], kept)
+    needless.update(each for each in failures_of(runs) if each.fate and each.basis != "trace")
     for run in runs:
-        run.failures = [failure for failure in run.failures if failure in staying]
+        run.failures = [failure for failure in run.failures if failure not in needless]
 
 
 def _reported_by(failure: Failure) -> list[object]:
@@ -92,7 +93,7 @@ def _detail(failure: Failure, runs: list[Run]) -> tuple[int, ...]:
     )
 
 
-def _pass_on(dropped: set[Failure], kept: list[Failure]) -> None:
+def _pass_on(dropped: list[Failure], kept: list[Failure]) -> None:
     """Give those that stay what only the dropped knew: why it was killed, and which rank it was."""
     for report in (report for report in dropped if report.gives_reason):
         for failure in (failure for failure in kept if signal_of(failure.incident) == "SIGKILL"):
