@@ -14,11 +14,10 @@ from tracetool.diagnose.frames.roles import Roles, built_in_roles
 from tracetool.diagnose.frames.twins import share_frames
 from tracetool.diagnose.title import title
 from tracetool.inputs.files import Log, PastLimit, Text, Unreadable, read_texts
-from tracetool.job.decisions import Decision
 from tracetool.job.evidence import runs_with_evidence
 from tracetool.job.excerpt.file_lines import FileLines
 from tracetool.job.excerpt.quoting import quoted_lines
-from tracetool.job.failures import Failure, Run, failures_of
+from tracetool.job.failures import Decision, Failure, Run, failures_of
 from tracetool.job.ranks import RankRow
 from tracetool.job.timeline import Timeline
 from tracetool.job.verdict import judge

@@ -1,11 +1,8 @@
 """A run's best error line: whether it is its failure, where no trace or no status shows one."""
 
-from msgspec import Struct
-
-from tracetool.job.decisions import decide
 from tracetool.job.excerpt.ranking import ROUTINE_COUNT, Scored, leads_on
 from tracetool.job.excerpt.stretch import Stretch
-from tracetool.job.failures import Failure
+from tracetool.job.failures import Decision, Failure
 from tracetool.job.priorities import STOP_RULES
 from tracetool.job.steps import step_at
 from tracetool.job.surroundings import MIN_PROGRESS
@@ -32,13 +29,6 @@ EXIT_MESSAGE = regex(
 EXIT_MESSAGE_LINES = 4
 
 
-class Closing(Struct):
-    line: Line
-    tone: Tone
-    below: list[Line]
-    failure: Failure
-
-
 def add_error_line(timeline: Timeline, stretch: Stretch, cause: Scored) -> None:
     """It is the run's failure if an exit or a relay needs a cause, or if it shows one itself."""
     run, below = stretch.run, stretch.ranking.lines[cause.position + 1 :]
@@ -50,9 +40,8 @@ def add_error_line(timeline: Timeline, stretch: Stretch, cause: Scored) -> None:
     if list(map(tone_of, below)).count(Tone.PROGRESS) >= MIN_PROGRESS and not stretch.verdicts:
         return
     failure = timeline.failure_of(_trace_of(cause, below, stretch), "line", run)
-    closing = Closing(cause.line, cause.tone, below, failure)
-    is_outlived = _is_outlived(closing)
-    failure.shown_by = None if stretch.endings or is_outlived else decide(SHOWS_FAILURE, closing)
+    is_outlived = _is_outlived(cause, below)
+    failure.shown_by = None if stretch.endings or is_outlived else _why_fatal(failure, cause, below)
     if needs_cause or failure.shown_by:
         # The site comes after the fingerprint, which the subject stands for.
         if failure.incident.error and cause.site:
@@ -106,50 +95,37 @@ def _gives_way(failure: Failure, cause: Scored, stretch: Stretch) -> bool:
     return bool(stands_alone and (has_command or (is_far and failure.work_after.has_gone_on)))
 
 
-def _is_outlived(closing: Closing) -> bool:
+def _is_outlived(cause: Scored, below: list[Line]) -> bool:
     """Whether the run worked on after the last line like it."""
-    least = min(closing.tone, Tone.ERROR)
-    alike = [at for at, line in enumerate(closing.below, 1) if tone_of(line) >= least]
-    lines = closing.below[max(alike, default=0) :]
+    least = min(cause.tone, Tone.ERROR)
+    alike = [at for at, line in enumerate(below, 1) if tone_of(line) >= least]
+    lines = below[max(alike, default=0) :]
     is_logging = any(line.entry and line.entry.level == "info" for line in lines)
-    is_far = len(lines) > CLOSING_LINES or (is_logging and closing.tone is not Tone.FATAL)
-    return Tone.PROGRESS in map(tone_of, lines) or (is_far and not the_program_gives_up(closing))
+    is_far = len(lines) > CLOSING_LINES or (is_logging and cause.tone is not Tone.FATAL)
+    return Tone.PROGRESS in map(tone_of, lines) or (is_far and not _giving_up(cause, below))
 
 
-def its_words_are_fatal(closing: Closing) -> int | None:
-    return closing.line.number if closing.tone is Tone.FATAL else None
+def _giving_up(cause: Scored, below: list[Line]) -> Line | None:
+    """The line in which the program says that it ends, or a wrapper that it has failed."""
+    exits = (line for line in below[:EXIT_MESSAGE_LINES] if EXIT_MESSAGE.match(line.text))
+    relays = (line for line in [cause.line, *below] if tone_of(line) is Tone.RELAY)
+    return next(exits, None) or next(relays, None)
 
 
-def the_program_gives_up(closing: Closing) -> int | None:
-    exits = (line for line in closing.below[:EXIT_MESSAGE_LINES] if EXIT_MESSAGE.match(line.text))
-    relays = (line for line in [closing.line, *closing.below] if tone_of(line) is Tone.RELAY)
-    return next((line.number for line in (*exits, *relays)), None)
-
-
-def it_is_a_known_cause(closing: Closing) -> int | None:
-    is_known = closing.failure.rules - STOP_RULES and closing.tone > Tone.TROUBLE
-    return closing.line.number if is_known else None
-
-
-def it_is_the_last_word(closing: Closing) -> int | None:
-    """A server that logs an error with its time mostly goes on."""
-    line = closing.line
-    others = [other for other in closing.below if other.indent <= line.indent]
+def _why_fatal(failure: Failure, cause: Scored, below: list[Line]) -> Decision | None:
+    """The first rule by which the line shows a failure that no status confirms, or None."""
+    line, tone = cause.line, cause.tone
+    if tone is Tone.FATAL:
+        return Decision("its-words-are-fatal", line.number)
+    if last := _giving_up(cause, below):
+        return Decision("the-program-gives-up", last.number)
+    if failure.rules - STOP_RULES and tone > Tone.TROUBLE:
+        return Decision("it-is-a-known-cause", line.number)
+    others = [other for other in below if other.indent <= line.indent]
     is_last = sum(tone_of(other) < Tone.ERROR for other in others) <= 1
-    may_go_on = line.entry and line.stamp
-    return line.number if closing.tone is Tone.ERROR and is_last and not may_go_on else None
-
-
-def its_step_just_stops(closing: Closing) -> int | None:
-    """A failed command can take with it the shell that would have given the verdict."""
-    is_in_step = closing.failure.run.step
-    return closing.line.number if is_in_step and closing.tone >= Tone.FAILURE else None
-
-
-SHOWS_FAILURE = (
-    its_words_are_fatal,
-    the_program_gives_up,
-    it_is_a_known_cause,
-    it_is_the_last_word,
-    its_step_just_stops,
-)
+    # A server that logs an error with its time mostly goes on.
+    if tone is Tone.ERROR and is_last and not (line.entry and line.stamp):
+        return Decision("it-is-the-last-word", line.number)
+    # A failed command can take with it the shell that would have given the verdict.
+    is_cut_off = failure.run.step and tone >= Tone.FAILURE
+    return Decision("its-step-just-stops", line.number) if is_cut_off else None

@@ -6,7 +6,6 @@ from typing import Literal
 from msgspec import Struct, field
 
 from tracetool.diagnose.words import rank_of
-from tracetool.job.decisions import Decision
 from tracetool.job.excerpt.progress import Progress
 from tracetool.model import FAILURES, Incident
 from tracetool.readers.events import Ending, Event, Start, Trace
@@ -28,6 +27,13 @@ class Priority(IntEnum):
     SUSPICION = 8  # A dump with a possible finding.
     SNAPSHOT = 9
     WARNING = 10
+
+
+class Decision(Struct, frozen=True):
+    """The name of the rule that decided, and the line that it went by."""
+
+    rule: str
+    line: int
 
 
 class Work(Struct, frozen=True):

@@ -6,8 +6,7 @@ from itertools import pairwise
 
 from msgspec import Struct, field
 
-from tracetool.job.decisions import Decision, decide
-from tracetool.job.failures import Failure, Priority, Run
+from tracetool.job.failures import Decision, Failure, Priority, Run
 from tracetool.job.priorities import priority_of
 from tracetool.job.surroundings import MIN_OUTPUT, MIN_PROGRESS
 from tracetool.job.timeline import Entry, Timeline
@@ -89,7 +88,7 @@ def _empty_runs(timeline: Timeline) -> list[Run]:
         # Within a step, each of a runner's tests may start up alike.
         elif gap.failed_at and not step:
             gap.lines, gap.next_entry = _work_in(timeline, gap.failed_at + 1, end), entry
-            if start := decide(NEW_RUN, gap):
+            if start := _start_of_next_run(gap):
                 runs.append(Run(timeline.path, start))
                 gap = Gap(gap.start_ups, gap.has_launcher)
         if isinstance(entry, Ending) and entry.is_step_verdict:
@@ -139,6 +138,12 @@ def _work_in(timeline: Timeline, first: int, end: int) -> list[Line]:
 
 def _wording(line: Line) -> Wording:
     return line.process.rank, template_of(line.prefix + line.text)
+
+
+def _start_of_next_run(gap: Gap) -> Decision | None:
+    """By the first row of `NEW_RUN` that names a line."""
+    starts = (Decision(row.__name__.replace("_", "-"), row(gap) or 0) for row in NEW_RUN)
+    return next((start for start in starts if start.line), None)
 
 
 def launcher_starts(gap: Gap) -> int | None:

@@ -6,10 +6,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tracetool.diagnose.words import origins_in_words
-from tracetool.job.decisions import Decision, decide
 from tracetool.job.endings import drop_repeated_reports
-from tracetool.job.failures import Failure, Fate, Priority, Run, failures_of
-from tracetool.job.fate import SURVIVED, WORKER_FILES, Sequel, fate_of, precedes_hang
+from tracetool.job.failures import Decision, Failure, Fate, Priority, Run, failures_of
+from tracetool.job.fate import WORKER_FILES, Sequel, fate_of, precedes_hang
 from tracetool.job.lead import LEADS, lead_of
 from tracetool.job.priorities import begins_in, set_priorities
 from tracetool.job.ranks import RankRow, explain_collectives, settle_retired
@@ -63,7 +62,7 @@ def _settle_survivors(counting: list[Run], others: list[Run]) -> None:
     for run in counting + others:
         sequel = Sequel(run, status if run.state == "counts" else None, hang)
         for failure in run.failures:
-            if decision := decide(SURVIVED, failure, sequel):
+            if decision := sequel.why_survived(failure):
                 failure.fate = Fate("survived", decision)
                 if run.state == "earlier":
                     failure.fate = Fate("earlier", run.start)

@@ -4,8 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from msgspec.structs import astuple, replace
 
-from tracetool.job.decisions import Decision
-from tracetool.job.failures import Failure, Run, failures_of
+from tracetool.job.failures import Decision, Failure, Run, failures_of
 from tracetool.report import Quote, Source
 
 

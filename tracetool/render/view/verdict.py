@@ -1,8 +1,7 @@
 """The job around a failure, in words: how it ended, what followed and what came before."""
 
 from tracetool.diagnose.words import clip, counted, listed, origins_in_words, ranges, rank_of
-from tracetool.job.decisions import Decision
-from tracetool.job.failures import Failure, Priority, Run
+from tracetool.job.failures import Decision, Failure, Priority, Run
 from tracetool.job.priorities import has_launcher_frames, is_of_a_thread
 from tracetool.job.ranks import RankRow
 from tracetool.lazy import regex
