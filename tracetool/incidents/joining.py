@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 
 from tracetool.incidents import trace_of
-from tracetool.incidents.belonging import NEAR_ABORT, belongs, goes_on, repeats
+from tracetool.incidents.belonging import NEAR_ABORT, belongs, goes_on
 from tracetool.incidents.kernels import Kernels
-from tracetool.incidents.merging import Merged, first_line_of_message
+from tracetool.incidents.merging import Merged
 from tracetool.incidents.tests import TestEvent, Tests
 from tracetool.lines.line import Line
 from tracetool.model import Process
@@ -33,8 +33,6 @@ class Joiner:
         # What each process printed last, and how many plain lines since.
         self.tails: dict[Process, Merged] = {}
         self.gaps: Counter[Process] = Counter()
-        # Failures that a `terminate called` without a prefix may yet repeat.
-        self.by_message: dict[str, Merged] = {}
         self.kernels, self.tests = Kernels(), Tests()
         self.has_service = False
 
@@ -82,8 +80,6 @@ class Joiner:
             failure = self.open[key] = Merged(trace)
         self.latest = self.tails[trace.process] = failure
         self.gaps[trace.process] = 0
-        if text := first_line_of_message(failure.whole):
-            self.by_message[text] = failure
 
     def _add_death(self, ending: Ending) -> None:
         """A shell reports a death at once, so it is that of the trace or the test above."""
@@ -107,17 +103,12 @@ class Joiner:
             return tail
         if own and belongs(trace, own, gap):
             return own
-        other = self.by_message.get(first_line_of_message(trace))
-        if other and trace.process.may_be(other.whole.process) and repeats(trace, other):
-            return other
         latest = self.latest
         is_part = latest and latest is not own and _belongs_under_other_key(trace, latest, gap)
         return latest if is_part else None
 
     def _close(self, key: Key) -> None:
         if failure := self.open.pop(key, None):
-            if self.by_message.get(text := first_line_of_message(failure.whole)) is failure:
-                del self.by_message[text]
             if self.latest is failure:
                 self.latest = None
             failure.is_closed = True

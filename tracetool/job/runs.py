@@ -55,10 +55,6 @@ class Gap(Struct):
         is_alone = failure and not failure.trace.process.depth and failure.logged_as != "harmless"
         return failure if failure and is_alone and not failure.is_caught else None
 
-    @property
-    def progress(self) -> list[Line]:
-        return [line for line in self.lines if tone_of(line) is Tone.PROGRESS]
-
 
 def split_runs(timeline: Timeline) -> list[Run]:
     runs = _empty_runs(timeline)
@@ -141,98 +137,76 @@ def _wording(line: Line) -> Wording:
 
 
 def _start_of_next_run(gap: Gap) -> Decision | None:
-    """By the first row of `NEW_RUN` that names a line."""
-    starts = (Decision(row.__name__.replace("_", "-"), row(gap) or 0) for row in NEW_RUN)
-    return next((start for start in starts if start.line), None)
+    """The first rule that shows another run to begin in the gap, or None."""
+    entry, death = gap.next_entry, gap.death
+    progress = [line for line in gap.lines if tone_of(line) is Tone.PROGRESS]
+    has_worked = death is not None and len(progress) >= MIN_OUTPUT
+    if isinstance(entry, Start):
+        return Decision("launcher-starts", entry.first_line)
+    repeated = _repeated_start_up(gap)
+    if len(set(map(_wording, repeated))) >= (1 if has_worked else MIN_REPEATED):
+        return Decision("start-up-recurs", repeated[0].number)
+    if entry and gap.has_launcher_ended and _ends_again(entry, gap.ended_ranks):
+        return Decision("process-ends-again", entry.first_line)
+    if late := _line_after_pause(gap):
+        return Decision("long-pause", late.number)
+    if death and has_worked and (death.trace.format is LAST_WORDS or _last_long(progress)):
+        return Decision("work-outlasts-the-process", gap.lines[0].number)
+    if not (death and isinstance(entry, Failure)):
+        return None
+    # No process goes on from its end to another failure, but its peers do.
+    is_own = priority_of(entry) not in (Priority.TIMEOUT, Priority.VICTIM, Priority.RELAY)
+    is_dead = (death.is_uncaught or death.trace.format is LAST_WORDS) and not death.logged_as
+    if is_own and is_dead and death.work_after.has_gone_on and len(gap.lines) >= MIN_PROGRESS:
+        return Decision("next-command-fails", gap.lines[0].number)
+    if death.is_uncaught and entry.is_uncaught and _script_has_changed(death, entry, gap):
+        return Decision("script-has-changed", min(gap.failed_at + 1, entry.first_line))
+    return None
 
 
-def launcher_starts(gap: Gap) -> int | None:
-    return gap.next_entry.first_line if isinstance(gap.next_entry, Start) else None
-
-
-def start_up_recurs(gap: Gap) -> int | None:
+def _repeated_start_up(gap: Gap) -> list[Line]:
     """Once the launcher has ended, what every rank printed as it started counts too."""
     known = gap.start_ups.union(gap.start_up) if gap.has_launcher_ended else gap.start_ups
     # A list of settings names the batch size and the epochs too.
     lines = (line for line in gap.lines if tone_of(line) is not Tone.PROGRESS or "=" in line.text)
-    repeated = [line for line in lines if _wording(line) in known]
-    least = 1 if gap.death and len(gap.progress) >= MIN_OUTPUT else MIN_REPEATED
-    return repeated[0].number if len(set(map(_wording, repeated))) >= least else None
+    return [line for line in lines if _wording(line) in known]
 
 
-def process_ends_again(gap: Gap) -> int | None:
+def _ends_again(entry: Entry, ended_ranks: set[int]) -> bool:
     """A rank that ended with its launcher cannot fail again, nor can that launcher get Ctrl-C."""
-    entry = gap.next_entry
     if isinstance(entry, Failure):
-        is_again = entry.is_uncaught and not gap.ended_ranks.isdisjoint(entry.ranks)
-    else:
-        is_again = isinstance(entry, Ending) and entry.signal in ("SIGINT", "SIGHUP")
-    return entry.first_line if entry and is_again and gap.has_launcher_ended else None
+        return entry.is_uncaught and not ended_ranks.isdisjoint(entry.ranks)
+    return isinstance(entry, Ending) and entry.signal in ("SIGINT", "SIGHUP")
 
 
-def long_pause(gap: Gap) -> int | None:
+def _line_after_pause(gap: Gap) -> Line | None:
     routine = [line for line in gap.lines if not line.entry or line.entry.level == "info"]
     stamped = [line for line in routine if line.stamp]
-    if not (gap.failure and gap.failure.stamp and stamped):
-        return None
-    stamp = stamp_of(stamped[0].stamp)
+    failed, resumed = gap.failure and gap.failure.stamp, stamped and stamp_of(stamped[0].stamp)
     least = PAUSE_SECONDS if len(stamped) >= MIN_LATE_LINES else DAY_SECONDS
-    return stamped[0].number if stamp and stamp.since(gap.failure.stamp) > least else None
+    return stamped[0] if failed and resumed and resumed.since(failed) > least else None
 
 
-def work_outlasts_the_process(gap: Gap) -> int | None:
-    """Progress follows for longer than a buffer or another rank explains."""
-    if not gap.death or len(progress := gap.progress) < MIN_OUTPUT:
-        return None
-    first, last = stamp_of(progress[0].stamp), stamp_of(progress[-1].stamp)
-    is_long = first and last and last.since(first) > OUTLIVED_SECONDS
-    never_started = gap.death.trace.format is LAST_WORDS
-    return gap.lines[0].number if is_long or never_started else None
+def _last_long(lines: list[Line]) -> bool:
+    """Whether they took longer than a dead process's buffer or another rank explains."""
+    first, last = stamp_of(lines[0].stamp), stamp_of(lines[-1].stamp)
+    return bool(first and last and last.since(first) > OUTLIVED_SECONDS)
 
 
-def next_command_fails(gap: Gap) -> int | None:
-    """No process goes on from an uncaught error to another failure, so that is a new command's."""
-    death, entry = gap.death, gap.next_entry
-    if not (death and death.is_uncaught and isinstance(entry, Failure)) or death.logged_as:
-        return None
-    is_own = priority_of(entry) not in (Priority.TIMEOUT, Priority.VICTIM, Priority.RELAY)
-    has_worked = death.work_after.has_gone_on and len(gap.lines) >= MIN_PROGRESS
-    return gap.lines[0].number if is_own and has_worked else None
-
-
-def script_has_changed(gap: Gap) -> int | None:
+def _script_has_changed(first: Failure, second: Failure, gap: Gap) -> bool:
     """The ranks of one job run the same code, so a change tells two runs from two ranks."""
-    failures = [each for each in (gap.failure, gap.next_entry) if isinstance(each, Failure)]
-    stacks = [each.incident.stacks for each in failures if each.is_uncaught and not each.origins]
+    stacks = first.incident.stacks, second.incident.stacks
     scripts = [frame for own in stacks for frame in outermost_python_frames(own)[:1]]
-    for before, after in pairwise(scripts):
-        has_moved = before.code and before.code == after.code and before.line != after.line
-        # One of a job's nodes may lack a package that the others have.
-        was_import = (before.code or "").startswith(("import ", "from ")) and not gap.has_launcher
-        passes_import = was_import and (after.line or 0) > (before.line or 0)
-        # A syntax error's frame has no function.
-        has_changed = has_moved or passes_import or bool(before.name) != bool(after.name)
-        # Ranks that print into each other mix up their source lines too, with no output between.
-        is_rewritten = gap.lines and _differ(*failures)
-        if before.file == after.file and (has_changed or is_rewritten):
-            return min(gap.failed_at + 1, failures[1].first_line)
-    return None
-
-
-NEW_RUN = (
-    launcher_starts,
-    start_up_recurs,
-    process_ends_again,
-    long_pause,
-    work_outlasts_the_process,
-    next_command_fails,
-    script_has_changed,
-)
-
-
-def _differ(*failures: Failure) -> bool:
-    """Whether one line of a file holds two statements in their tracebacks."""
-    stacks = (stack for failure in failures for stack in failure.incident.stacks)
-    frames = [frame for stack in stacks for frame in stack.frames if frame.code]
+    if len(scripts) < 2 or scripts[0].file != scripts[1].file or second.origins:
+        return False
+    before, after = scripts
+    has_moved = before.code and before.code == after.code and before.line != after.line
+    # One of a job's nodes may lack a package that the others have.
+    was_import = (before.code or "").startswith(("import ", "from ")) and not gap.has_launcher
+    passes_import = was_import and (after.line or 0) > (before.line or 0)
+    frames = [frame for own in stacks for stack in own for frame in stack.frames if frame.code]
     places = {(frame.file, frame.line): frame.code for frame in frames}
-    return any(places[frame.file, frame.line] != frame.code for frame in frames)
+    # Ranks that print into each other mix up their source lines too, with no output between.
+    is_edited = gap.lines and any(places[frame.file, frame.line] != frame.code for frame in frames)
+    # A syntax error's frame has no function.
+    return bool(has_moved or passes_import or is_edited or bool(before.name) != bool(after.name))

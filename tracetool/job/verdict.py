@@ -10,7 +10,7 @@ from tracetool.job.endings import drop_repeated_reports
 from tracetool.job.failures import Decision, Failure, Fate, Priority, Run, failures_of
 from tracetool.job.fate import WORKER_FILES, Sequel, fate_of, precedes_hang
 from tracetool.job.lead import LEADS, lead_of
-from tracetool.job.priorities import begins_in, set_priorities
+from tracetool.job.priorities import begins_in, priority_of
 from tracetool.job.ranks import RankRow, explain_collectives, settle_retired
 from tracetool.job.same_job import split_into_jobs
 from tracetool.report import Outcome
@@ -54,8 +54,8 @@ def judge(runs: list[Run]) -> Verdict:
 
 def _settle_survivors(counting: list[Run], others: list[Run]) -> None:
     """Give what was survived its fate, and leave one report of each other failure."""
-    for run in counting + others:
-        set_priorities(run)
+    for failure in failures_of(counting + others):
+        failure.priority = priority_of(failure)
     endings = (ending for run in counting for ending in run.endings)
     status = next((ending for ending in endings if ending.is_status_of_command), None)
     hang = _hang_among(failures_of(counting))
