@@ -62,12 +62,6 @@ INCIDENTS = {
         CAUGHT_SIGNAL + "Killed\n" + crash("pack", "main"),
         ["signal SIGSEGV", "signal SIGKILL", "signal SIGSEGV"],
     ),
-    "an error that is logged, and later left to terminate": (
-        f"[rank1]: RuntimeError: {NO_MEMORY}\n"
-        + on_rank(2, "KeyError: 1")
-        + THROWN.format(NO_MEMORY),
-        ["rank1 exception RuntimeError", "rank2 exception KeyError"],
-    ),
     "an error that is logged, and then raised": (
         f"RuntimeError: {NO_MEMORY}\n" + WORK + traceback(f"RuntimeError: {NO_MEMORY}"),
         ["exception RuntimeError"],

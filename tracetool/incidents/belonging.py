@@ -9,8 +9,6 @@ from tracetool.readers.events import Link, Trace
 # The largest gap between two traces of one failure, between an abort's last words and the
 # shell's bare `Aborted`, between a message and a trace inside it, and below an announcement.
 NEAR, NEAR_ABORT, NEAR_NESTED, NEAR_ANNOUNCED = 60, 30, 10, 4
-# A handler may print much between its trace and the death that the shell reports.
-NEAR_EXIT = 250
 TERMINATE = ("std::terminate", "std::__terminate", "__cxxabiv1::__terminate")
 
 
@@ -22,7 +20,7 @@ def goes_on(trace: Trace, failure: Merged, gap: int) -> bool:
     if link is Link.TRACEBACK:
         return failure.last.leads_on and gap <= NEAR_ANNOUNCED
     if link is Link.NESTED:
-        return failure.has_open_message and gap < NEAR_NESTED
+        return gap < NEAR_NESTED
     if link is Link.THREAD:
         return trace.format in failure.formats
     return link is Link.CHAINED
@@ -37,30 +35,27 @@ def belongs(trace: Trace, failure: Merged, gap: int) -> bool:
     if whole.link is Link.PRELUDE:
         return trace.kind == "exception" and gap <= NEAR
     if link is Link.WATCHDOG and Link.WATCHDOG in failure.links:
-        is_same_rank = trace.facts.rank in (None, whole.facts.rank)
-        return is_same_rank and Link.UNCAUGHT not in failure.links
+        return trace.facts.rank in (None, whole.facts.rank)
     if whole.test and whole.facts.timed_out and trace.facts.timed_out:
         return not trace.error  # A test's other threads, dumped when its time was up.
-    if repeats(trace, failure):
+    if _repeats(trace, failure):
         return True
     if link is Link.UNCAUGHT and gap <= NEAR_ANNOUNCED and _is_terminating(whole):
         return True
-    pids = {trace.facts.pid, whole.facts.pid} - {None}
+    pid, own_pid = trace.facts.pid, whole.facts.pid
     # A parent names the process that it has lost, however much later.
-    is_named = trace.facts.pid and trace.facts.pid == whole.facts.pid and not trace.stacks
-    is_near = bool(is_named) or gap <= (NEAR_EXIT if trace.facts.is_exit_report else NEAR)
-    return is_near and len(pids) < 2 and _is_same_death(trace, failure, gap)
+    is_same_process = pid == own_pid if pid and own_pid else gap <= NEAR
+    return is_same_process and _is_same_death(trace, failure, gap)
 
 
-def repeats(trace: Trace, failure: Merged) -> bool:
+def _repeats(trace: Trace, failure: Merged) -> bool:
     """An error is logged, and then raised or left to `terminate`, in the same words."""
     whole = failure.whole
     if not first_line_of_message(trace) == first_line_of_message(whole) != "":
         return False
     if trace.link is Link.UNCAUGHT:
         return Link.UNCAUGHT not in failure.links
-    only_logged = whole.link in (Link.LOGGED, Link.WATCHDOG) and not whole.stacks
-    return only_logged and (bool(trace.stacks) or trace.link is Link.WATCHDOG)
+    return bool(trace.stacks) and not whole.stacks
 
 
 def _is_same_death(trace: Trace, failure: Merged, gap: int) -> bool:

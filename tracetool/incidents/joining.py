@@ -135,14 +135,12 @@ def _key(trace: Trace) -> Key:
 
 def _belongs_under_other_key(trace: Trace, failure: Merged, gap: int) -> bool:
     """One process's traces may differ in their labels: a shell's or a runtime's has none."""
-    whole = failure.whole
-    if trace.process == whole.process and trace.facts.rank is None:
+    if trace.process == failure.whole.process and trace.facts.rank is None:
         return belongs(trace, failure, gap)
-    is_same_pid = trace.facts.pid is not None and trace.facts.pid == whole.facts.pid
-    distance = trace.first_line - whole.last_line
+    distance = trace.first_line - failure.whole.last_line
     is_adjacent = distance <= ADJACENT and trace.link not in (Link.LOGGED, Link.WATCHDOG)
-    may_be_same = is_same_pid or trace.process.may_be(whole.process)
-    return may_be_same and is_adjacent and belongs(trace, failure, max(distance - 1, 0))
+    may_be_same = is_adjacent and trace.process.may_be(failure.whole.process)
+    return may_be_same and belongs(trace, failure, max(distance - 1, 0))
 
 
 def _is_incident(whole: Trace) -> bool:

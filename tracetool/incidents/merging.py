@@ -11,7 +11,7 @@ LOOKUPS, LOOKUP_FRAMES = ("KeyError", "IndexError", "AttributeError"), 1
 ADDED_FACTS = ("owners", "assertions", "mappings", "statics")
 FIRST_FACTS = (
     "pid", "timed_out", "subject", "all_threads", "is_said_to_crash", "failed_check", "was_live",
-    "forked", "children",
+    "forked", "children", "is_uncaught",
 )  # fmt: skip
 
 
@@ -30,18 +30,8 @@ class Merged:
         self.last_error = trace.error
 
     @property
-    def ends_in_trace(self) -> bool:
-        return any(stack.format.starts_in_constructor for stack in self.last.stacks[-1:])
-
-    @property
     def awaits_trace(self) -> bool:
         return self.whole.error is not None and self.whole.kind != "signal"
-
-    @property
-    def has_open_message(self) -> bool:
-        """A message that has stated its site is complete."""
-        error = self.last_error
-        return error is not None and not error.file and not error.signal and not self.ends_in_trace
 
     def take(self, trace: Trace) -> None:
         whole = self.whole
@@ -106,7 +96,7 @@ class Merged:
         if trace.is_generic:
             if has_trace:
                 _demote(trace, "printed with it")
-        elif self.ends_in_trace:
+        elif above and above.format.starts_in_constructor:
             _demote(trace, "rethrown")
         elif above and above.purpose == "related":
             _demote(trace, above.label or "")
@@ -130,7 +120,7 @@ class Merged:
     def _replace_error(self, trace: Trace) -> None:
         whole = self.whole
         if any(stack.format.is_python and stack.purpose == "failed" for stack in trace.stacks):
-            _demote(whole, "passed on", only_python=True)
+            _demote(whole, "passed on")
         if trace.error:
             if whole.link is not Link.PRELUDE and whole.error:
                 trace.error.type = trace.error.type or whole.error.type
@@ -166,10 +156,10 @@ def _is_control_flow(first: Trace) -> bool:
     return type in ROUTINE or lacks_parent or (type in LOOKUPS and 0 < len(frames) <= LOOKUP_FRAMES)
 
 
-def _demote(trace: Trace, label: str, only_python: bool = False) -> None:
+def _demote(trace: Trace, label: str) -> None:
     """Its stacks are no longer those of the failure itself, and the label says what they are."""
     for stack in trace.stacks:
-        if stack.purpose == "failed" and (stack.format.is_python or not only_python):
+        if stack.purpose == "failed":
             stack.purpose, stack.label = "related", label
 
 

@@ -1,10 +1,10 @@
 """A run's best error line: whether it is its failure, where no trace or no status shows one."""
 
+from tracetool.job.excerpt.commands import step_at
 from tracetool.job.excerpt.ranking import ROUTINE_COUNT, Scored, leads_on
 from tracetool.job.excerpt.stretch import Stretch
 from tracetool.job.failures import Decision, Failure
 from tracetool.job.priorities import STOP_RULES
-from tracetool.job.steps import step_at
 from tracetool.job.surroundings import MIN_PROGRESS
 from tracetool.job.timeline import Timeline
 from tracetool.lazy import regex
@@ -39,7 +39,7 @@ def add_error_line(timeline: Timeline, stretch: Stretch, cause: Scored) -> None:
     # A build or a test suite goes on after an error, but a training loop does not.
     if list(map(tone_of, below)).count(Tone.PROGRESS) >= MIN_PROGRESS and not stretch.verdicts:
         return
-    failure = timeline.failure_of(_trace_of(cause, below, stretch), "line", run)
+    failure = timeline.failure_of(_trace_of(cause, below, stretch), run)
     is_outlived = _is_outlived(cause, below)
     failure.shown_by = None if stretch.endings or is_outlived else _why_fatal(failure, cause, below)
     if needs_cause or failure.shown_by:
@@ -83,16 +83,12 @@ def _gives_way(failure: Failure, cause: Scored, stretch: Stretch) -> bool:
     """Whether its step worked on, up to an error that needs no trace to explain it."""
     if failure.is_final or cause.tone < Tone.ERROR:
         return False
-    # A build tool may log a stack of its own below the compiler's error.
-    if cause.site and failure.is_caught:
-        return True
-    between = stretch.between(failure.last_line, cause.line.number)
     is_far = cause.line.number - failure.last_line > FAR_FROM_TRACE
-    has_command = failure.run.step and any(line.text.startswith("$ ") for line in between)
+    # A build tool may log a stack of its own below the compiler's error.
     if failure.is_caught:
-        return bool(has_command or is_far)
-    stands_alone = cause.site or cause.tone is Tone.FATAL
-    return bool(stands_alone and (has_command or (is_far and failure.work_after.has_gone_on)))
+        return is_far or bool(cause.site)
+    between = stretch.between(failure.last_line, cause.line.number)
+    return bool(cause.site) and (is_far or any(line.text.startswith("$ ") for line in between))
 
 
 def _is_outlived(cause: Scored, below: list[Line]) -> bool:

@@ -70,10 +70,8 @@ def _shown_by(failure: Failure) -> list[object]:
     if priority <= Priority.STOP and (is_above_exit or not failure.may_be_handled):
         topics.append("exit")
     topics += [("test", incident.test)] if incident.stacks else []
-    # A step's error line says more than frames with no error, such as those of a Java logger.
-    is_bare = incident.kind == "exception" and not incident.error and failure.run.step
     is_error = failure.basis != "ending" and (priority <= Priority.VICTIM or failure.is_dump)
-    return [*topics, "error"] if is_error and not (is_bare or failure.is_outlasted) else topics
+    return [*topics, "error"] if is_error and not failure.is_outlasted else topics
 
 
 def _detail(failure: Failure, runs: list[Run]) -> tuple[int, ...]:

@@ -104,10 +104,9 @@ class Failure(Struct, eq=False):
     # In how many logs it came, and in how many runs of its own log, if that is known.
     logs: int = 1
     runs: int | None = 1
-
-    # What the lines around it show.
     is_uncaught: bool = False
-    # The level at which a logger printed it.
+
+    # What the lines around it show. First, the level at which a logger printed it.
     logged_as: Literal["harmless", "error", None] = None
     work_after: Work = Work()
     # Its step went on to another error.

@@ -68,8 +68,6 @@ def _came_first(stop: Failure, failure: Failure) -> bool:
         # A scheduler announces its time limit before it strikes, but a signal may show late.
         is_lost = failure.priority is Priority.VICTIM and failure.is_uncaught
         return not (is_lost and "time-limit" in stop.rules) or _earliest([failure, stop]) is stop
-    if stop.is_dump:
-        return False  # A rank's own dump on SIGTERM may be the launcher's doing.
     if stop.run is failure.run:
         return stop.first_line < failure.first_line
     # A CI service cancels one job because another has failed.
@@ -90,7 +88,7 @@ def _earliest(failures: list[Failure]) -> Failure:
 
 
 def _earliest_by_stamp(failures: list[Failure]) -> Failure:
-    stamps = [failure.stamp for failure in failures if failure.stamp]
+    stamps = {failure: failure.stamp for failure in failures if failure.stamp}
     if len(stamps) < len(failures):
         return failures[0]
-    return failures[min(range(len(stamps)), key=lambda at: stamps[at].since(stamps[0]))]
+    return min(failures, key=lambda failure: stamps[failure].since(stamps[failures[0]]))

@@ -1,13 +1,24 @@
 """What kind of failure each is, by itself: a cause, an echo of one, a stop or a mere dump."""
 
 from tracetool.diagnose.errors import message_of
-from tracetool.job.failures import Failure, Priority
+from tracetool.job.failures import Failure, Priority, Run
 from tracetool.lines.tone import Tone, tone_of_text
 from tracetool.model import Incident, outermost_python_frames
 
 STOP_RULES = frozenset({"interrupted", "time-limit"})
 TEARDOWN = ("driver shutting down", "terminate called without", "terminate called recursively")
 MESSAGE_COLUMNS = 300
+
+
+def set_priorities(run: Run) -> None:
+    """What a rank prints after it has lost its peers is the noise of its teardown."""
+    victims: set[int] = set()
+    for failure in run.failures:
+        failure.priority = priority_of(failure)
+        if failure.priority is Priority.CAUSE and not victims.isdisjoint(failure.ranks):
+            failure.priority = Priority.VICTIM
+        elif failure.priority in (Priority.TIMEOUT, Priority.VICTIM) and not failure.may_be_handled:
+            victims.update(failure.ranks)
 
 
 def priority_of(failure: Failure) -> Priority:

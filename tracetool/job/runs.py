@@ -127,7 +127,7 @@ def _remember(gap: Gap, entry: Entry) -> None:
 
 
 def _work_in(timeline: Timeline, first: int, end: int) -> list[Line]:
-    lines = timeline.output.between(first, end - 1)
+    lines = timeline.between(first, end - 1)
     long_lines = (line for line in lines if len(line.prefix) + len(line.text) >= MIN_LENGTH)
     return [line for line in long_lines if tone_of(line) is not Tone.TEARDOWN]
 

@@ -1,19 +1,14 @@
-"""Which runs of a log decide its outcome, by the verdicts of its CI service, and their names."""
+"""Which runs of a log decide its outcome, by the verdicts of its CI service."""
 
+from tracetool.job.excerpt.commands import ECHOED_COMMAND
 from tracetool.job.excerpt.stretch import Stretch
 from tracetool.job.failures import Run
-from tracetool.job.output import Output
-from tracetool.lazy import regex
+from tracetool.job.timeline import Timeline
 from tracetool.lines.tone import Tone, tone_of, tone_of_text
-from tracetool.readers.events import Ending, Start
-
-ECHOED_COMMAND = regex(
-    r"(?P<prompt>\$|\++) (?!echo |exit|set )(?P<command>[a-z./~][\w./~+-]*(?: .*)?)"
-)
-DIFF_LINE = ("- ", "@@", "? ")
+from tracetool.readers.events import Diagnostic, Ending, Start
 
 
-def mark_those_that_count(runs: list[Run], output: Output) -> None:
+def mark_those_that_count(runs: list[Run], timeline: Timeline) -> None:
     """The steps that the CI service says failed, or else the last run."""
     failed: list[Run] = []
     job: list[Run] = []
@@ -23,13 +18,22 @@ def mark_those_that_count(runs: list[Run], output: Output) -> None:
         job.append(run)
         verdicts = [end for end in run.endings if end.scope == "job" and _is_judge(end, run)]
         if verdicts or run is runs[-1]:
-            steps = _failed_steps(job, verdicts, output)
+            steps = _failed_steps(job, verdicts, _last_at_work(job, timeline))
             for later in job[job.index(steps[0]) + 1 :] if steps else ():
                 later.state = "later"
+                _give_crash_to(steps[0], later)
             failed, job = failed + steps, []
     has_finished = any(ending.is_success for ending in runs[-1].endings)
-    for run in failed or [runs[-1] if has_finished else _last_at_work(runs, output)]:
+    for run in failed or [runs[-1] if has_finished else _last_at_work(runs, timeline)]:
         run.state = "counts"
+
+
+def _give_crash_to(failed: Run, later: Run) -> None:
+    """A later step may print the crash of one that shows no error, from a core or a file."""
+    has_error = failed.failures or any(isinstance(event, Diagnostic) for event in failed.events)
+    for crash in [] if has_error else later.failures[:1]:
+        if crash.is_final and crash.incident.stacks and not crash.incident.test:
+            crash.run, failed.failures, later.failures = failed, [crash], later.failures[1:]
 
 
 def _is_judge(ending: Ending, run: Run) -> bool:
@@ -37,11 +41,10 @@ def _is_judge(ending: Ending, run: Run) -> bool:
     return ending.reporter in ("service", run.step and run.step.reporter)
 
 
-def _failed_steps(job: list[Run], verdicts: list[Ending], output: Output) -> list[Run]:
-    """Where only the job has a verdict, that is moved to the last step before the clean-up."""
+def _failed_steps(job: list[Run], verdicts: list[Ending], step: Run) -> list[Run]:
+    """Where only the job has a verdict, that is moved to `step`, the last at work."""
     if verdicts and verdicts[-1].is_success:
         return []
-    step = _last_at_work(job, output)
     failed, stop = [], None
     for run in job:
         # What a job still runs after it was stopped fails for lack of the earlier steps' work.
@@ -65,12 +68,12 @@ def _has_failed(run: Run, is_last: bool) -> bool:
     return False
 
 
-def _last_at_work(runs: list[Run], output: Output) -> Run:
+def _last_at_work(runs: list[Run], timeline: Timeline) -> Run:
     """The last run that printed something of its own, and is no clean-up."""
     cleanups = (at for at, run in enumerate(runs) if run.step and run.step.is_cleanup)
     working = runs[: next(cleanups, len(runs))] or runs
     for run in reversed(working):
-        lines = output.between(run.start.line, run.last_line)
+        lines = timeline.between(run.start.line, run.last_line)
         has_result = run.failures or any(ending.reporter == "runner" for ending in run.endings)
         if has_result or any(tone_of(line) is not Tone.TEARDOWN for line in lines):
             return run
@@ -91,22 +94,3 @@ def final_success(stretch: Stretch) -> Ending | None:
         starts += [line.number for line in below if ECHOED_COMMAND.match(line.text)]
     goes_on = any(tone_of(line) in (Tone.PROGRESS, Tone.ERROR, Tone.FATAL) for line in below)
     return None if goes_on or max(starts, default=0) > success.last_line else success
-
-
-def step_at(number: int, stretch: Stretch) -> str | None:
-    """The service's name for the step, a verdict's, or else the command that a shell echoed."""
-    step = stretch.run.step
-    named = [ending for ending in stretch.endings if ending.step]
-    names = [ending.step for ending in named if ending.reporter == "service"]
-    names += [step.name if step else None, *(ending.step for ending in named)]
-    if name := next(filter(None, names), None):
-        return name
-    lines = stretch.ranking.lines if step else stretch.above(number)
-    # A build does more than its scripts' commands, and a diff's lines begin with `+` too.
-    is_build = any(end.scope == "job" and end.reporter == "builder" for end in stretch.verdicts)
-    is_unclear = (is_build and not step) or any(line.text.startswith(DIFF_LINE) for line in lines)
-    echoes = [ECHOED_COMMAND.match(line.text) for line in lines if line.number <= number]
-    # A service echoes a step's command with `$`, and a script its own with `+`.
-    own = [echo for echo in echoes if echo and step and echo["prompt"] == "$"]
-    commands = own or [echo for echo in echoes if echo and echo["prompt"] != "$" and not is_unclear]
-    return commands[-1]["command"] if commands else None

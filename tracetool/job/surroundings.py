@@ -1,15 +1,14 @@
 """What the plain lines around a trace say of it: its time, who logged it, and what came after."""
 
+from collections.abc import Callable
 from typing import Literal
 
 from tracetool.diagnose.errors import message_of
 from tracetool.job.failures import Failure, Work
-from tracetool.job.output import Output
 from tracetool.lines.grammar.line_patterns import TAIL_LINES
 from tracetool.lines.line import Line
 from tracetool.lines.times import stamp_of
 from tracetool.lines.tone import Tone, tone_of, tone_of_text
-from tracetool.model import outermost_python_frames
 from tracetool.readers.events import Link
 
 # How near a stamp must stand to give a failure without one its time.
@@ -18,27 +17,19 @@ STAMP_LINES = 10
 MIN_PROGRESS, MIN_OUTPUT = 3, 30
 # More work than this after a failure changes no decision.
 ENOUGH_WORK = 200
-# Python prints the frames of an uncaught error down to one of these. A syntax error has none.
-ENTRY_POINTS = ("<module>", "_run_module_as_main", None)
-# Hydra trims the traceback of an uncaught error, and names this variable just below it.
-TRIMMED_TRACEBACK, TRIMMED_LINES = "HYDRA_FULL_ERROR", 3
 # NumPy prints this traceback itself, and leaves it to the importer whether to fail.
 PRINTED_ONLY = "_ARRAY_API not found"
 # A logger in such a file prints no Python traceback.
 NATIVE_SOURCES = (".cc", ".cpp", ".cu", ".h")
 
 
-def read_surroundings(failure: Failure, output: Output) -> None:
+def read_surroundings(failure: Failure, between: Callable[[int, int], list[Line]]) -> None:
     trace = failure.trace
-    nearby = output.between(failure.first_line - 10 * STAMP_LINES, failure.first_line)
+    nearby = between(failure.first_line - 10 * STAMP_LINES, failure.first_line)
     above = [line for line in nearby if line.process.may_be(trace.process)][-STAMP_LINES:]
-    following = output.between(failure.last_line + 1, failure.last_line + TAIL_LINES)
+    following = between(failure.last_line + 1, failure.last_line + TAIL_LINES)
     below = [line for line in following if line.process == trace.process]
     header = above[-1] if above and above[-1].number + 1 >= failure.first_line else None
-    is_trimmed = any(TRIMMED_TRACEBACK in line.text for line in below[:TRIMMED_LINES])
-    outermost = outermost_python_frames(trace.stacks) if trace.kind == "exception" else []
-    reaches_script = any(frame.name in ENTRY_POINTS for frame in outermost)
-    failure.is_uncaught = trace.facts.is_uncaught or is_trimmed or reaches_script
     failure.logged_as = _level_of(failure, header) if trace.link is Link.TRACEBACK else None
     own_stamp = trace.stamp or (header.stamp if header and failure.logged_as else None)
     borrowed = next((line.stamp for line in reversed(above) if line.stamp), None)
@@ -56,8 +47,7 @@ def _level_of(failure: Failure, header: Line | None) -> Literal["harmless", "err
     if entry.level in ("error", "fatal"):
         return "error"
     # An uncaught error follows any ordinary entry, so that must have a word of trouble.
-    is_warning = header and tone_of(header) is Tone.WARNING and not failure.is_uncaught
-    speaks_of_it = is_warning or (header and tone_of_text(header.text) >= Tone.RELAY)
+    speaks_of_it = header and tone_of_text(header.text) >= Tone.RELAY
     return "harmless" if failure.trace.entry or speaks_of_it else None
 
 

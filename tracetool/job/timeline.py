@@ -1,15 +1,15 @@
 """A log's failures, starts and endings in their order, with the plain lines near them."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from typing import Literal
+from operator import attrgetter
 
 from tracetool.diagnose.errors import message_of
 from tracetool.incidents import incident_of
 from tracetool.incidents.joining import Joiner
 from tracetool.job.excerpt.ranking import last_lines
 from tracetool.job.failures import Failure, Run
-from tracetool.job.output import Output
 from tracetool.job.surroundings import read_surroundings
 from tracetool.lines.grammar.line_patterns import LEAD_LINES, TAIL_LINES
 from tracetool.lines.line import Line
@@ -26,6 +26,7 @@ Entry = Failure | Event
 
 # With this many new plain lines, those that are far from every entry are dropped.
 PRUNED_LINES = 20_000
+NUMBER = attrgetter("number")
 
 
 class Timeline:
@@ -42,7 +43,8 @@ class Timeline:
         # The debugging variables and options that any log of the job shows to be set.
         self.settings = settings
         self.entries: list[Entry] = []
-        self.output = Output()
+        # Those that no reader took.
+        self.lines: list[Line] = []
         self.last_line = 0
         self._repeats: dict[Hashable, list[Entry]] = defaultdict(list)
         self._steps = 0
@@ -55,26 +57,33 @@ class Timeline:
                 joiner.add(event)
                 continue
             joiner.count(event)
-            self.output.lines.append(event)
+            self.lines.append(event)
             self.last_line = event.number
-            if len(self.output.lines) > most_lines:
+            if len(self.lines) > most_lines:
                 unfinished = [failure.whole for failure in joiner.open.values()]
                 self._prune(unfinished, last=STEP_LINES + TAIL_LINES)
-                most_lines = 2 * len(self.output.lines) + PRUNED_LINES
+                most_lines = 2 * len(self.lines) + PRUNED_LINES
         joiner.close_all()
         self.entries = sorted(self._kept(), key=lambda entry: entry.first_line)
         self.last_line = max([self.last_line, *(entry.last_line for entry in self.entries)])
         self._prune([], last=LEAD_LINES)
         for failure in (entry for entry in self.entries if isinstance(entry, Failure)):
-            read_surroundings(failure, self.output)
+            read_surroundings(failure, self.between)
             names = {failure.incident.test, failure.incident.origin}
             failure.has_test_passed = not names.isdisjoint(joiner.tests.passed)
 
-    def failure_of(self, trace: Trace, basis: Literal["ending", "line"], run: Run) -> Failure:
-        """A failure of that run which left no trace of its own."""
+    def between(self, first: int, last: int) -> list[Line]:
+        """The plain lines with these numbers and those between them."""
+        start = bisect_left(self.lines, first, key=NUMBER)
+        lines = self.lines[start : bisect_right(self.lines, last, start, key=NUMBER)]
+        # A reader may take the lines above a trace for its message.
+        return [line for line in lines if not line.is_taken]
+
+    def failure_of(self, trace: Trace, run: Run, ending: Ending | None = None) -> Failure:
+        """A failure of that run which left no trace, but only that ending or a line."""
         failure = self._identified(trace)
-        failure.basis, failure.run = basis, run
-        read_surroundings(failure, self.output)
+        failure.basis, failure.run, failure.ending = "ending" if ending else "line", run, ending
+        read_surroundings(failure, self.between)
         return failure
 
     def _identified(self, trace: Trace) -> Failure:
@@ -88,13 +97,13 @@ class Timeline:
         rank = facts.rank if incident.process.rank is None else None
         origin = incident.origin if rank is None else f"rank{rank}"
         origins, tests = ({name: None} if name else {} for name in (origin, incident.test))
-        return Failure(incident, trace, origins=origins, tests=tests)
+        return Failure(incident, trace, origins=origins, tests=tests, is_uncaught=facts.is_uncaught)
 
     def _last_words(self, trace: Trace) -> str | None:
         """Its own line, where that is in a program's own words, or else the line above."""
         if trace.line and trace.error and not trace.error.message:
             return trace.line.text
-        above = self.output.between(trace.first_line - LEAD_LINES, trace.first_line - 1)
+        above = self.between(trace.first_line - LEAD_LINES, trace.first_line - 1)
         return next((line.text for line in last_lines(above, trace.process, 1)), None)
 
     def _add(self, event: Event) -> None:
@@ -145,7 +154,11 @@ class Timeline:
             elif isinstance(event, Start | Ending | Diagnostic):
                 above, below = event.reach
                 spans.append((event.first_line - above, event.last_line + below))
-        self.output.keep_only(spans)
+        kept, reached = [], 0
+        for first, end in sorted(spans):
+            kept += self.between(max(first, reached + 1), end)
+            reached = max(reached, end)
+        self.lines = kept
 
 
 def _is_countable(incident: Incident) -> bool:

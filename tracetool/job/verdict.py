@@ -10,7 +10,7 @@ from tracetool.job.endings import drop_repeated_reports
 from tracetool.job.failures import Decision, Failure, Fate, Priority, Run, failures_of
 from tracetool.job.fate import WORKER_FILES, Sequel, fate_of, precedes_hang
 from tracetool.job.lead import LEADS, lead_of
-from tracetool.job.priorities import begins_in, priority_of
+from tracetool.job.priorities import begins_in, set_priorities
 from tracetool.job.ranks import RankRow, explain_collectives, settle_retired
 from tracetool.job.same_job import split_into_jobs
 from tracetool.report import Outcome
@@ -40,22 +40,20 @@ def judge(runs: list[Run]) -> Verdict:
     tables = {lead: explain_collectives(_in_order(job, lead), job) for job, lead in jobs}
     fatal = [lead for lead in tables if lead and lead.effect == "fatal"]
     lead = lead_of(fatal) or next(filter(None, tables), None)
-    ranks = tables[lead]
-    lead = lead and _crash_printed_later(lead, others)
     failures = _by_fingerprint(_in_order(counting + others, lead))
     if lead and fatal:
         rule, outcome = LEADS[lead.priority]
         outcome = "hung" if lead.incident.kind == "hang" else outcome
-        return Verdict(outcome, Decision(rule, lead.first_line), failures, ranks)
+        return Verdict(outcome, Decision(rule, lead.first_line), failures, tables[lead])
     if not lead and (success := next((run.success for run in counting if run.success), None)):
         return Verdict("finished", Decision("reported-success", success.first_line), failures, [])
-    return Verdict("unknown", None, failures, ranks)
+    return Verdict("unknown", None, failures, tables[lead])
 
 
 def _settle_survivors(counting: list[Run], others: list[Run]) -> None:
     """Give what was survived its fate, and leave one report of each other failure."""
-    for failure in failures_of(counting + others):
-        failure.priority = priority_of(failure)
+    for run in counting + others:
+        set_priorities(run)
     endings = (ending for run in counting for ending in run.endings)
     status = next((ending for ending in endings if ending.is_status_of_command), None)
     hang = _hang_among(failures_of(counting))
@@ -122,32 +120,14 @@ def _correct_findings(failure: Failure) -> None:
         findings[:] = [finding for finding in findings if finding.confidence != "possible"]
 
 
-def _crash_printed_later(lead: Failure, others: list[Run]) -> Failure:
-    """The lead, or if that is no clear error, a crash that a later step prints from a core."""
-    error = lead.incident.error
-    is_generic = lead.basis == "ending" or (lead.basis == "line" and error and error.is_guessed)
-    later = [run for run in reversed(others) if run.state == "later" and run.path == lead.run.path]
-    for crash in failures_of(later) if is_generic else ():
-        if crash.priority is Priority.CAUSE and crash.is_final and crash.incident.stacks:
-            decision = Decision("printed-after-the-failed-step", crash.first_line)
-            crash.fate, crash.incident.step = Fate("fatal", decision), lead.incident.step
-            lead.fate = Fate("consequence", decision, crash)
-            return crash
-    return lead
-
-
 def _in_order(runs: list[Run], lead: Failure | None) -> list[Failure]:
     def place(failure: Failure) -> tuple[int, ...]:
-        is_warning, findings = failure.priority is Priority.WARNING, failure.incident.findings
-        is_earlier_echo = failure.effect == "earlier" and bool(failure.cause)
-        is_aside = failure.priority >= Priority.SNAPSHOT or is_earlier_echo
         # Of two samples of one process, the later has been compared with the other.
-        is_unsure = all(finding.confidence == "possible" for finding in findings)
+        is_unsure = all(finding.confidence == "possible" for finding in failure.incident.findings)
         return (
             failure is not lead,
-            is_warning and not failure.incident.stacks,
-            is_warning,
-            is_aside,
+            failure.priority is Priority.WARNING,
+            failure.priority >= Priority.SNAPSHOT,
             EFFECT_ORDER.index(failure.effect),
             failure.incident.facts.is_bystander,
             is_unsure and failure.priority is Priority.SUSPICION,

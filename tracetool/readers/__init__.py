@@ -204,8 +204,9 @@ def _completed(trace: Trace, notes: set[Note]) -> Trace:
         for frame in stack.frames:
             if not frame.name:
                 add_name(frame, notes)
-    if trace.format.is_python and trace.kind == "exception" and not trace.error:
-        trace.error = tracebacks.error_in_source(trace.stacks)
+    if trace.format.is_python and trace.kind == "exception":
+        trace.error = trace.error or tracebacks.error_in_source(trace.stacks)
+        trace.facts.is_uncaught |= tracebacks.reaches_script(trace.stacks)
     if trace.error and trace.error.message:
         unwrap(trace.error, trace.facts)
     return trace

@@ -5,8 +5,8 @@ from functools import cached_property
 from tracetool.diagnose.words import clip
 from tracetool.job.excerpt.ranking import LAST_LINES, Ranking, last_lines
 from tracetool.job.failures import Run
-from tracetool.job.output import Output
 from tracetool.job.priorities import is_relay
+from tracetool.job.timeline import Timeline
 from tracetool.lazy import regex
 from tracetool.lines.grammar.line_patterns import LEAD_LINES
 from tracetool.lines.line import Line
@@ -34,8 +34,8 @@ UNQUOTED_PREFIX = regex(
 
 
 class Stretch:
-    def __init__(self, output: Output, run: Run) -> None:
-        self.output, self.run = output, run
+    def __init__(self, timeline: Timeline, run: Run) -> None:
+        self.timeline, self.run = timeline, run
         # In a step that passed or came too late, no ending and no error line is a failure.
         self.is_judged = run.state in ("counts", "earlier")
         self.endings = run.bad_endings if self.is_judged else []
@@ -43,7 +43,7 @@ class Stretch:
         self.relays = [failure.first_line for failure in run.failures if is_relay(failure)]
 
     def between(self, first: int, last: int) -> list[Line]:
-        return self.output.between(max(first, self.run.start.line), min(last, self.run.last_line))
+        return self.timeline.between(max(first, self.run.start.line), min(last, self.run.last_line))
 
     def above(self, number: int) -> list[Line]:
         return self.between(number - LEAD_LINES, number)
@@ -67,9 +67,9 @@ class Stretch:
             lines = [line for line in lines if line.process.origin in (origin, None)]
         if first.first_line > last and first.status is None:
             after = max(first.first_line - VERDICT_LINES, last + 1)
-            lines += self.output.between(after, first.last_line)
+            lines += self.timeline.between(after, first.last_line)
         if not self.run.failures and all(tone_of(line) is Tone.TEARDOWN for line in lines):
-            lines = self.output.between(self.run.start.line - SILENT_STEP_LINES, last)
+            lines = self.timeline.between(self.run.start.line - SILENT_STEP_LINES, last)
         # A parallel build may print thousands of lines after the compiler's error.
         if all(tone_of(line) < Tone.ERROR for line in lines):
             earlier = self.between(self.run.start.line, start - 1)

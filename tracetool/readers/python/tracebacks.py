@@ -1,12 +1,12 @@
 """Python's tracebacks, and those that TorchScript, Django and loguru print like them."""
 
 from collections.abc import Callable, Iterator
-from itertools import chain, pairwise
+from itertools import chain, islice, pairwise
 
 from tracetool.lazy import regex
 from tracetool.lines.grammar.line_patterns import LineKind, LinePattern, Match
 from tracetool.lines.line import Line
-from tracetool.model import Error, Format, Frame, Note, Stack
+from tracetool.model import Error, Format, Frame, Note, Stack, outermost_python_frames
 from tracetool.readers.cursor import Lines
 from tracetool.readers.events import Event, Link, Remark, Trace
 from tracetool.readers.frames import STACK_GAP, index_of, named_frame, number_of
@@ -95,6 +95,10 @@ STRAY_LINES = 3
 RAISE = regex(
     r"""raise (?P<type>[\w.]*(?:Error|Exception))\b(?:\(["'](?P<message>[^"']*)["']\)$)?"""
 )
+# Python prints the frames of an uncaught error down to one of these. A syntax error has none.
+ENTRY_POINTS = ("<module>", "_run_module_as_main", None)
+# Hydra trims the traceback of an uncaught error, and names this variable just below it.
+TRIMMED = "HYDRA_FULL_ERROR"
 
 
 def parse_frame(line: Line) -> Frame | None:
@@ -220,7 +224,13 @@ def read_traceback(lines: Lines) -> Iterator[Event]:
         trace.kind = "exception"
     # Ray lists a task's frames straight below the line that names its error.
     trace.leads_on = goes_on or bool(error and _is_of_ray_task(error))
+    trace.facts.is_uncaught = any(TRIMMED in line.text for line in islice(lines.following(1), 2))
     yield trace
+
+
+def reaches_script(stacks: list[Stack]) -> bool:
+    """Whether a traceback goes out as far as one does that nothing caught."""
+    return any(frame.name in ENTRY_POINTS for frame in outermost_python_frames(stacks))
 
 
 def _is_last(lines: Lines) -> bool:
