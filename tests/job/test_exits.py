@@ -361,3 +361,27 @@ def test_intels_fortran_runtime_tells_of_signals(said, outcome, signals):
 )
 def test_lsfs_word_of_success_is_told_from_a_programs_own(below, outcome):
     assert report_of(f"stage 1\nSuccessfully completed.\n\n{below}\n").outcome == outcome
+
+
+def test_the_shells_line_shows_which_command_died():
+    log = WORK + "/var/spool/slurm/job7/slurm_script: line 23:  4120 Killed   ./solver --fine\n"
+    assert "Killed ./solver --fine" in shown(log)
+
+
+@pytest.mark.parametrize(
+    "reason",
+    [
+        "slurmstepd: error: Detected 2 oom-kill event(s) in step 7.batch cgroup.",
+        "cgroup/OOM: Killed because of memory limit",
+        "Cgroup mem limit exceeded: oom-kill:constraint=CONSTRAINT_MEMCG",
+    ],
+)
+def test_the_schedulers_reason_for_a_kill_is_quoted(reason):
+    killed = "mpirun noticed that process rank 7 on node n1 exited on signal 9 (Killed).\n"
+    report = report_of(f"{WORK}{killed}{reason}\n")
+    assert rules(primary(report)) == [("out-of-memory", "certain")]
+    assert reason in [quote.text for quote in report.excerpt]
+
+
+def test_the_word_of_pbs_on_a_limit_is_no_kill_by_itself():
+    assert report_of(WORK + "Cgroup mem limit exceeded:\n").outcome == "unknown"

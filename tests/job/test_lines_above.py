@@ -2,6 +2,7 @@
 
 import textwrap
 
+import pytest
 from crash_logs import c10_error
 from dumps import cases
 from job_logs import EXITED, WORK, inner_incidents, on_rank, shown, traceback
@@ -125,3 +126,21 @@ def test_what_ucx_logged_as_an_error_explains_the_failure_below():
     log = "[1772706616.238] [n1:42:0]  ib_md.c:12  UCX  ERROR the region was not registered\n"
     context_lines = inner_incidents(log + UNCAUGHT)[0].facts.context_lines
     assert context_lines == [log.strip()]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "rm: cannot remove 'old.txt': No such file or directory",
+        "Error executing job with overrides: []",
+        "E0305 10:30:16.238000 42 cuda_dnn.cc:83] Unable to register cuDNN factory: it has one",
+    ],
+)
+def test_a_routine_error_above_a_failure_is_not_quoted(line):
+    assert "Just before" not in shown(f"{line}\n" + traceback("OSError: busy"))
+
+
+def test_a_bar_that_shares_a_line_with_the_traceback_hides_no_error_above_it():
+    bar = "Epoch 1:  12%|#   | 15/128 [01:27<10:56,  0.17it/s, loss=0.4]"
+    log = f"libpng error: Read Error\n{bar}" + traceback("AttributeError: no image")
+    assert "libpng error: Read Error" in shown(log)

@@ -369,3 +369,14 @@ def test_the_launchers_of_several_nodes_take_one_line():
 def test_lsfs_report_begins_a_run_if_it_stands_above_the_output(closing, effect):
     log = traceback("KeyError: 'label'") + f"Sender: LSF System <lsf@n1>\n\n{closing}\n"
     assert report_of(log).incidents[0].effect == effect
+
+
+def test_a_mistyped_command_is_not_the_cause_of_the_next_ones_end():
+    mistyped = "python: can't open file 'fti.py': [Errno 2] No such file or directory\n"
+    report = report_of(mistyped + WORK + traceback("KeyboardInterrupt"))
+    assert (report.outcome, report.incidents[0].effect) == ("stopped", "earlier")
+
+
+def test_an_earlier_runs_thread_is_not_said_to_be_the_last_runs():
+    died = traceback("OSError: busy", caught=True).replace("fit.py", "threading.py")
+    assert shown(START + died + START + WORK).startswith("The last run in this log shows no")

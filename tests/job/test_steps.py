@@ -363,3 +363,33 @@ def test_a_diff_holds_no_error_and_no_command():
 def test_an_attempt_that_is_retried_is_no_cause():
     log = github(("./sync", "sync: error: no such host\nFAILED - RETRYING: clean up\n", 1))
     assert primary(report_of(log)).error.message == "sync: error: no such host"
+
+
+def test_a_step_that_the_runner_fails_without_a_status_is_not_green():
+    output = "##[error]Unable to process file command 'env' successfully.\n"
+    report = report_of(github(("./list >> $GITHUB_ENV", output, 0), TESTS))
+    assert (report.outcome, primary(report).step) == ("failed", "./list >> $GITHUB_ENV")
+
+
+def test_an_image_that_was_only_pushed_was_built():
+    pushing = "#9 pushing manifest for example.org/mesh:1@sha256:0e"
+    assert report_of(f"{pushing} 4.7s done\n#9 DONE 5.0s\n").outcome == "finished"
+    assert report_of(f"{pushing}\n").outcome == "unknown"
+
+
+def test_rpmbuilds_error_may_stand_below_its_verdict():
+    log = "Processing files: grid-1.0-1.x86_64\nRPM build errors:\nerror: File not found: /a/b\n"
+    assert primary(report_of(log)).error.message == "error: File not found: /a/b"
+
+
+def test_msbuilds_word_on_a_custom_step_only_relays_its_error():
+    cause = "CUSTOMBUILD : error : the archive could not be downloaded"
+    relay = "C:\\VS\\Common.targets(254,5): error MSB8066: Custom build for 'a.rule' failed. [a]"
+    assert primary(report_of(github(("cmake", f"{cause}\n{relay}\n", 1)))).error.message == cause
+
+
+def test_a_later_steps_crash_does_not_displace_the_compilers_error():
+    core = "Program terminated with signal SIGSEGV, Segmentation fault.\n"
+    core += "#0  0x0000555555555139 in refine () at mesh.cc:3\n#1  0x1160 in main () at mesh.cc:9\n"
+    first = primary(report_of(github(BUILD, ("gdb old core", core, 0))))
+    assert first.error.message == COMPILE_ERROR

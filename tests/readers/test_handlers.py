@@ -2,7 +2,7 @@
 
 import pytest
 from layouts import TRACEBACK, frames_of, names_of, offsets_of, trace_of
-from reading import incident_of, report_of
+from reading import culprit, incident_of, primary, report_of
 
 
 def glog_signal(signal="SIGSEGV", sender=8, pid=41):
@@ -132,3 +132,15 @@ def test_backward_prints_the_most_recent_call_at_either_end(numbers):
 
 def test_backwards_trace_ends_at_another_trace():
     assert names_of(backward([3, 2]) + TRACEBACK + backward([1, 0]))[0] == [["greet", "main"]]
+
+
+def test_the_unnamed_frames_of_the_handler_of_ucx_are_not_the_crash():
+    report = report_of(
+        "[n1:4120:0:4120] Caught signal 11 (Segmentation fault: address not mapped to object)\n"
+        "==== backtrace (tid: 4120) ====\n"
+        " 0  /lib64/libucs.so.0(ucs_handle_error+0x2dc) [0x7f10fe865edc]\n"
+        " 1  /lib64/libucs.so.0(+0x2b0bc) [0x7f10fe8660bc]\n"
+        " 2  /lib64/libucs.so.0(+0x2b28a) [0x7f10fe86628a]\n"
+        " 3  ./solver() [0x401091]\n"
+    )
+    assert culprit(primary(report)).module == "./solver"

@@ -1,5 +1,6 @@
 """What the terminal's report says, and leaves out."""
 
+from job_logs import traceback
 from reading import invoke
 
 HEADING = "Traceback (most recent call last):\n"
@@ -44,3 +45,10 @@ def test_a_headline_leaves_out_the_folders_of_a_files_url():
     error = "e: file:///srv/work/app/src/Grid.kt:108:49 Unresolved reference: cells"
     shown = invoke("parse", text=f"{error}\nProcess completed with exit code 1.\n").stdout
     assert shown.startswith("Failed: e: Grid.kt:108:49 Unresolved reference: cells\n")
+
+
+def test_warnings_beside_a_failure_are_only_counted():
+    warning = "fit.py:3: UserWarning: {} is old (Triggered internally at /src/a.cpp:{}.)\n"
+    log = warning.format("grid", 7) + warning.format("cross", 9) + traceback("KeyError: 'a'")
+    assert shown(log).endswith("--full also shows 2 warnings.\n") and "--only" not in shown(log)
+    assert "cross is old" in invoke("parse", "--full", text=log).stdout

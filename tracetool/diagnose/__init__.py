@@ -15,7 +15,7 @@ from tracetool.diagnose.frames.culprit import (
     first_own_frame,
 )
 from tracetool.diagnose.frames.helpers import mark_idle_helper
-from tracetool.diagnose.frames.machinery import mark_machinery, refine_roles
+from tracetool.diagnose.frames.machinery import mark_machinery, mark_rest_of_handler, refine_roles
 from tracetool.diagnose.frames.phases import mark_junk, read_phase
 from tracetool.diagnose.frames.recursion import mark_end_of_stack, mark_reentry
 from tracetool.diagnose.frames.roles import Roles, hashed_roles
@@ -76,6 +76,7 @@ def _mark_machinery(incident: Incident) -> None:
 
 
 def _mark_calls(incident: Incident, stack: Stack) -> None:
+    mark_rest_of_handler(stack)
     mark_wrappers(stack, incident)
     mark_reentry(stack)
     mark_idle_helper(stack)

@@ -55,8 +55,6 @@ def _reported_by(failure: Failure) -> list[object]:
         return ["stop"] if incident.kind == "snapshot" and not incident.stacks else []
     if failure.basis == "ending":
         return [(incident.test, signal)] if signal else ["exit", *failure.origins]
-    if incident.facts.is_test_result and incident.test:
-        return [("test", incident.test)]
     return ["error"] if failure.basis == "line" else []
 
 
@@ -69,7 +67,6 @@ def _shown_by(failure: Failure) -> list[object]:
     is_above_exit = any(end.first_line > failure.first_line for end in failure.run.endings[-1:])
     if priority <= Priority.STOP and (is_above_exit or not failure.may_be_handled):
         topics.append("exit")
-    topics += [("test", incident.test)] if incident.stacks else []
     is_error = failure.basis != "ending" and (priority <= Priority.VICTIM or failure.is_dump)
     return [*topics, "error"] if is_error and not failure.is_outlasted else topics
 
@@ -96,6 +93,7 @@ def _pass_on(dropped: list[Failure], kept: list[Failure]) -> None:
     for report in (report for report in dropped if report.gives_reason):
         for failure in (failure for failure in kept if signal_of(failure.incident) == "SIGKILL"):
             failure.incident.findings = report.incident.findings
+            failure.excerpt += filter(None, [report.error_line])
     silent = {origin for report in dropped if report.ranks for origin in report.origins}
     silent -= {origin for failure in kept for origin in failure.origins}
     unlabelled = [each for each in kept if each.priority is Priority.CAUSE and not each.origins]

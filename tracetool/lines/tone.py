@@ -60,8 +60,9 @@ NEGATION = Sieved(
 )
 WARNING = Sieved(
     r"(?i)\W*warn(?:ing)?\b|W: |.{0,200}?(?:warning|\bnote)(?: \S+|\[\S+\])?: "
-    # pip goes on after this, and so does a build that asks git for its version.
+    # Errors in name only: pip's notice, a build's question to git, and XLA's at every start.
     r"|(?:error: )?pip's dependency resolver does not|\s*fatal: not a git repository"
+    r"|.{0,200}Unable to register \w+ factory: "
 )
 RELAY = Sieved(
     r"(?i)\W*(?:error\] )?(?:compilation terminated|FAILED: \S+$"
@@ -72,10 +73,10 @@ RELAY = Sieved(
     r"|could not build wheels|error (?:compiling objects|building extension)|command failed)"
     r"|task \S+ failed$|execution failed for task|there were failing tests|re-run maven"
     r"|to see the full stack|for more information|after correcting the|mvn <\w+>|\[help \d"
-    r"|please refer to .*reports|.*There are test failures)"
+    r"|error executing job with overrides|please refer to .*reports|.*There are test failures)"
     r"|.*(?:returned non-zero exit status|did(?: not|n't) (?:run|exit|execute) successfully"
     r"|make(?:\.exe)?(?:\[\d+\])?: \*\*\* \[|exited with (?:status|code) \d+(?::|\W*$)"
-    r"|see (?:the )?log for more details"
+    r"|see (?:the )?log for more details|: error MSB(?:3073|3721|6006|8066):"
     r"|build stopped: |errors occurred!| failed: \(Exit \d+\)|did not complete successfully$"
     r"|finished with errors|ld returned \d|linker command failed|recipe for target"
     r"|command '\S+' failed with exit|originates from a subprocess|non-zero (?:exit|return) code)"

@@ -63,6 +63,15 @@ def mark_machinery(stack: Stack, has_crashed: bool) -> None:
         frame.roles |= {"machinery", "system"}
 
 
+def mark_rest_of_handler(stack: Stack) -> None:
+    """A signal library's handler goes on in its static functions, which have no names."""
+    for frame in stack.frames if stack.by_handler else ():
+        if "signal-library" not in frame.roles:
+            return
+        if not frame.name:
+            frame.roles |= {"machinery", "system"}
+
+
 def machinery_depth(stack: Stack, has_crashed: bool) -> int:
     """How many of the innermost frames are reporting code, or were called by it."""
     frames = stack.frames

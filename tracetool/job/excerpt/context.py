@@ -7,7 +7,7 @@ from tracetool.diagnose.errors import message_of
 from tracetool.job.excerpt.ranking import ROUTINE_COUNT, Ranking
 from tracetool.job.failures import Failure
 from tracetool.lines.line import Line
-from tracetool.lines.tone import TONE_COLUMNS, Tone, template_of, tone_of
+from tracetool.lines.tone import SELDOM_FATAL, TONE_COLUMNS, Tone, template_of, tone_of
 
 # How many lines above a failure may give its cause, how many may be quoted, and how many are.
 CONTEXT_LINES, QUOTED_LINES, MAX_CONTEXT = 100, 20, 3
@@ -25,12 +25,16 @@ def context_lines(failure: Failure, above: list[Line]) -> list[Line]:
     telling = [
         scored.line
         for scored in ranking.scored
-        if (scored.position >= adjacent and not scored.line.text.endswith(":"))
+        if (scored.position >= adjacent and _may_explain(scored.line))
         or (scored.tone >= Tone.ERROR and scored.count < ROUTINE_COUNT)
     ]
     distinct = {template_of(line.text): line for line in reversed(new_to(failure, telling))}
     lines = list(reversed(distinct.values()))
     return lines if len(lines) <= MAX_CONTEXT else lines[:1] + lines[1 - MAX_CONTEXT :]
+
+
+def _may_explain(line: Line) -> bool:
+    return not (line.text.endswith(":") or SELDOM_FATAL.match(line.text))
 
 
 def _end_of_last_trace(failure: Failure) -> int:
@@ -45,9 +49,10 @@ def _end_of_last_trace(failure: Failure) -> int:
     return 0
 
 
-def worth_quoting(context: list[Line], above: list[Line]) -> list[Line]:
+def worth_quoting(context: list[Line], above: list[Line], first_line: int) -> list[Line]:
     """The context lines that stand near the failure, with no progress after them."""
-    recent = reversed(above[-QUOTED_LINES:])
+    # A bar that was left open shares its line with the trace.
+    recent = reversed([line for line in above if line.number < first_line][-QUOTED_LINES:])
     since_progress = list(takewhile(lambda line: tone_of(line) is not Tone.PROGRESS, recent))
     return [line for line in context if line in since_progress]
 

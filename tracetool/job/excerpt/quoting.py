@@ -27,7 +27,8 @@ def quote_failures(stretch: Stretch) -> None:
             excerpt = _before_death(failure, ending, above)
         else:
             excerpt = stretch.ranking.excerpt()
-        if ending and ending.line and ending.is_on_a_build:
+        # A shell's line names the command that died.
+        if ending and ending.line and (ending.is_on_a_build or ending.subject):
             excerpt.append(ending.line)
         own = [line for line in above if line.process.may_be(failure.incident.process)]
         failure.error_line = stretch.quote(error_line) if error_line else None
@@ -78,4 +79,4 @@ def _add_context(failure: Failure, above: list[Line]) -> list[Line]:
     context = context_lines(failure, above)
     texts = [clip(line.text.strip(), QUOTE_COLUMNS) for line in context]
     failure.incident.facts.context_lines = texts
-    return worth_quoting(context, above)
+    return worth_quoting(context, above, failure.first_line)

@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from tracetool.diagnose.words import clip
-from tracetool.job.excerpt.ranking import LAST_LINES, Ranking, last_lines
+from tracetool.job.excerpt.ranking import LAST_LINES, Ranking, last_lines, leads_on
 from tracetool.job.failures import Run
 from tracetool.job.priorities import is_relay
 from tracetool.job.timeline import Timeline
@@ -62,6 +62,9 @@ class Stretch:
         first, last = self.verdicts[0], min(self.verdicts[-1].last_line, self.run.last_line)
         start = min(first.first_line, last) - STEP_LINES
         lines = self.between(start, last)
+        # rpmbuild's verdict is a heading, and the errors stand below it.
+        if first.line and leads_on(first.line) and last <= first.last_line:
+            lines += self.between(last + 1, last + MESSAGE_LINES)
         # BuildKit interleaves the output of its steps.
         if origin := next((ending.origin for ending in self.verdicts if ending.origin), None):
             lines = [line for line in lines if line.process.origin in (origin, None)]

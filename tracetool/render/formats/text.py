@@ -9,7 +9,7 @@ from tracetool.render.formats.screen import SOURCE, Screen
 from tracetool.render.view import FailureView, View, only, wording
 from tracetool.render.view.folding import MARKS, Row
 from tracetool.render.view.stacks import StackView
-from tracetool.render.view.verdict import aligned
+from tracetool.render.view.verdict import aligned, is_plain_warning
 from tracetool.symbols.shorten import shorten
 
 ROWS = 45
@@ -80,9 +80,13 @@ def _draw(view: View, screen: Screen, layout: Layout) -> Screen:
         other
         for other in others
         if other.effect not in SUMMARISED_EFFECTS or other.incident.kind == "warning"
+        if not is_plain_warning(other.failure)
     ]
     if rest := [other for other in untold if not view.full and other not in detailed]:
         _list(rest, layout.listed, view.only_path, screen)
+    warnings = sum(is_plain_warning(other.failure) for other in others)
+    if warnings and not view.full:
+        screen.paragraph(f"--full also shows {counted(warnings, 'warning')}.", "dim")
     if view.failures:
         screen.blank()
     if view.decisions:

@@ -37,7 +37,7 @@ def evidence_of(failure: Failure, states_error: bool) -> Evidence:
     for quote in quotes:
         is_marked = quote == error_line and failure.basis == "line"
         lead = f"  {MARK if is_marked else ' '} {quote.line:>{digits}}  "
-        is_telling = is_marked or tone_of_text(quote.text) >= Tone.TROUBLE
+        is_telling = quote == error_line or tone_of_text(quote.text) >= Tone.TROUBLE
         most_lines = (3 if is_marked or len(quotes) == 1 else 2) if is_telling else 1
         rows.append(QuoteRow(lead, " ".join(quote.text.split()), is_marked, most_lines))
     if not rows or failure.basis == "line":

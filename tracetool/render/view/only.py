@@ -13,6 +13,7 @@ from tracetool.model import Stack
 from tracetool.pipeline import Result
 from tracetool.render.view import FailureView, View, verdict
 from tracetool.render.view.stacks import StackView, all_stacks
+from tracetool.render.view.verdict import is_plain_warning
 
 MAX_LISTED, MAX_HINTS, TITLE_WIDTH = 12, 3, 70
 
@@ -125,6 +126,7 @@ def hint(view: View, detailed: list[FailureView], stack_rows: int) -> str:
         return ""
     shown = [origin for failure in detailed for origin in failure.origins]
     others = [failure.failure for failure in view.failures if failure not in detailed]
+    others = [failure for failure in others if not is_plain_warning(failure)]
     if detailed[0].effect == "earlier" and detailed[0].incident.stacks:
         others.insert(0, detailed[0].failure)
     names = [_name_of(failure, shown) for failure in others[:MAX_HINTS]]

@@ -29,7 +29,7 @@ def site(failure: Failure) -> str:
     raised, caller = _raising_site(incident), caller_frame(incident)
     if not raised:
         return ""
-    verb = "it was" if failure.priority is Priority.STOP else VERBS.get(incident.kind, "raised")
+    verb = "It was" if failure.priority is Priority.STOP else VERBS.get(incident.kind, "raised")
     return f"{verb} {raised}" + (f", called from {_with_place(caller)}" if caller else "")
 
 

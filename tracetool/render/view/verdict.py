@@ -67,7 +67,7 @@ def ending(outcome: Outcome, failures: list[Failure]) -> str:
         return "The log does not say how the job ended. What follows was only a warning."
     if outcome != "unknown" or not effects:
         return ""
-    if is_of_a_thread(failures[0]):
+    if is_of_a_thread(failures[0]) and failures[0].effect == "unknown":
         return "The log does not say how the job ended. This error ended only one of its threads."
     if "unknown" in effects:
         return "The log does not say how the job ended: it printed more after this error."
@@ -189,6 +189,12 @@ def before(failures: list[Failure], only_path: str | None) -> list[str]:
             such = f"{counted(count, 'error')}, such as " if count > 1 else ""
             lines.append(f"Besides, {words} {such}{what}.")
     return lines
+
+
+def is_plain_warning(failure: Failure) -> bool:
+    """Whether it is a warning with no stack and no finding, which is only counted."""
+    incident = failure.incident
+    return incident.kind == "warning" and not (incident.stacks or incident.findings)
 
 
 def rank_table(rows: list[RankRow], full: bool) -> list[list[str]]:
