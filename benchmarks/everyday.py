@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import everyday_logs as logs
 import inputs
+import speed
 
 TRACETOOL = str(Path(sys.executable).with_name("tracetool"))
 RUNS = 3
@@ -108,7 +109,10 @@ def ranks(folder: Path) -> bool:
 
 
 def beside_pt_pmp(name: str, files: list[Path], times: float) -> bool:
-    return row(name, cost(TRACETOOL, "group", *files), cost("pt-pmp", *files), times)
+    """By the clock, since `group` shares its files among the cores."""
+    paths = list(map(str, files))
+    ours, peer = speed.compare([[TRACETOOL, "group", *paths], ["pt-pmp", *paths]], RUNS)
+    return row(name, Cost(*ours), Cost(*peer), times)
 
 
 def large_test_logs(folder: Path) -> bool:

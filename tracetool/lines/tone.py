@@ -46,7 +46,7 @@ TEARDOWN_WORDS = Phrase(
 QUOTED = regex(
     r"\++ |\$ |\s+\d* \|(?: |$)|\s+at \S+ ?\(|\s*(?:#\d+ )?(?:RUN|>>>) |\s*\d+ \| "
     r"|\s*(?:-- (?:Performing|Looking|Check)|[Cc]hecking |(?:--- )?PASS\b|ok\b|SKIP)"
-    r"|.*(?: PASSED$|\bXFAIL\b)"
+    r"|.* PASSED$|.*XFAIL(?<!\wXFAIL)\b"
 )
 NEGATION = Sieved(
     r"(?i)\b(?:no|0|zero|non|without|never|avoids?|avoiding|prevents?)[ -](?:\w+ ){0,2}?"
@@ -136,7 +136,7 @@ PROGRESS = Phrase(
     r"|«it/s|s/it|\d%\||HTTP/\d|s/s\]»"
 )
 # The words whose meaning a count or a status of 0 turns round.
-COUNTED = regex(r"(?i)error|fail|fatal|exit|out of mem")
+COUNTED = regex(r"error|fail|fatal|exit|out of mem")
 VARIABLE = regex(r"0x[0-9a-f]+|\b[0-9a-f]{8,}\b|\d+")
 
 
@@ -172,7 +172,7 @@ def tone_of_text(text: str) -> Tone:
 @cached
 def _tone_whatever_the_digits(text: str) -> Tone | None:
     """None if a count or a status of 0 may change it."""
-    return None if COUNTED.search(text) else _tone_of_words(text)
+    return None if COUNTED.search(text.lower()) else _tone_of_words(text)
 
 
 def _tone_of_words(text: str) -> Tone:

@@ -5,9 +5,10 @@ from tracetool.lines.line import Line, holds, text_of
 
 COLOUR = r"\x1b\[[0-?]*[ -/]*[@-~]"
 CONTROL = regex(
-    r"\x1b\[8mha:[^\x1b]*\x1b\[0m"  # Jenkins' hidden notes
-    rf"|{COLOUR}|\x1b(?:[\]_][^\x07\x1b]*(?:\x07|\x1b\\)|[()].|[=>])"
-    r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff\u200b]"
+    # A search skips quickly to a character of one class, and only then tries the rest.
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ufeff\u200b](?:(?<=\x1b)(?:"
+    r"\[8mha:[^\x1b]*\x1b\[0m"  # Jenkins' hidden notes
+    r"|\[[0-?]*[ -/]*[@-~]|[\]_][^\x07\x1b]*(?:\x07|\x1b\\)|[()].|[=>]))?"
 )
 CONTROL_BYTES = bytes([*range(9), 11, 12, *range(14, 32), 127])
 PAGER = regex(

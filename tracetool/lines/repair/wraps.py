@@ -15,6 +15,8 @@ MIN_WIDTH = 40
 # The share of the broken frames that must end in one column.
 MIN_AGREEMENT = 0.8
 MAX_PIECES = 100
+# After its arguments, the rest of a frame takes no more lines than this.
+MAX_CLOSING_PIECES = 4
 PATH_END = regex(r"[\w./+:-]{0,500}[./\d]\w*")
 
 
@@ -121,7 +123,7 @@ def join_wrapped_frames(lines: list[Line]) -> list[Line]:
             continue
         # The rest of a line may lack the prefix of its start.
         process = line.process if line.process.depth else process
-        if (opened := frames.pop(process, None)) and _may_complete(opened.line, opened.rest, line):
+        if (opened := frames.pop(process, None)) and _may_complete(opened, line):
             frame = opened.line
             opened.rest.append(line)
             opened.text = _joined(opened.text, _piece(frame, line))
@@ -138,8 +140,11 @@ def _is_rest(frame: Line, line: Line) -> bool:
     return not _begins_line(line) and not frame.is_whole
 
 
-def _may_complete(frame: Line, pieces: list[Line], line: Line) -> bool:
-    if len(pieces) > MAX_PIECES or (line.entry and line.entry != frame.entry):
+def _may_complete(opened: LastFrame, line: Line) -> bool:
+    frame, pieces, text = opened.line, opened.rest, opened.text
+    is_closed = 0 < text.count("(") <= text.count(")")
+    most = MAX_CLOSING_PIECES if is_closed else MAX_PIECES
+    if len(pieces) > most or (line.entry and line.entry != frame.entry):
         return False
     is_open = bool(pieces) or not frame.is_whole
     return _is_wrapped_by_producer(frame, line) or (is_open and not _begins_line(line))
