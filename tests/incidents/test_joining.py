@@ -108,7 +108,7 @@ INCIDENTS = {
         ["exception SIGABRT"],
     ),
     "a kernel's lines from many threads, and its error": (
-        "".join(KERNEL.format(250, it) for it in range(300)) + TRIGGERED,
+        "".join(KERNEL.format(250, thread) for thread in range(300)) + TRIGGERED,
         ["exception RuntimeError"],
     ),
     "a kernel's lines, and an error that is not the GPU's": (
@@ -144,8 +144,8 @@ INCIDENTS = {
         ["rank1 exception RuntimeError"],
     ),
     "two ranks that log one error, and then raise it": (
-        "".join(f"[rank{it}]: RuntimeError: {NO_MEMORY}\n" for it in (1, 2))
-        + "".join(on_rank(it, f"RuntimeError: {NO_MEMORY}") for it in (1, 2)),
+        "".join(f"[rank{rank}]: RuntimeError: {NO_MEMORY}\n" for rank in (1, 2))
+        + "".join(on_rank(rank, f"RuntimeError: {NO_MEMORY}") for rank in (1, 2)),
         ["rank1 exception RuntimeError", "rank2 exception RuntimeError"],
     ),
     "a rank's abort below another rank's timeout": (
@@ -165,7 +165,7 @@ def test_traces_are_joined_only_where_they_tell_of_one_failure(text, expected):
 
 
 def test_the_assertions_of_many_processes_are_all_reported():
-    text = "".join(f"[rank{it}]: {KERNEL.format(250, 0)}" for it in range(210))
+    text = "".join(f"[rank{rank}]: {KERNEL.format(250, 0)}" for rank in range(210))
     assert len(report_of(text).incidents) == 210
 
 

@@ -158,7 +158,7 @@ def test_a_mismatch_is_only_likely_where_no_line_names_the_group():
 
 def test_the_late_ranks_own_finding_says_once_who_waits_for_it():
     saving = python_thread("wait in threading.py", "save", "<module>")
-    log = dump_of(0, *REDUCING) + "".join(indent(saving, f"[rank{it}]: ") for it in (1, 2))
+    log = dump_of(0, *REDUCING) + "".join(indent(saving, f"[rank{rank}]: ") for rank in (1, 2))
     summary = report_of(log).incidents[1].findings[0].summary
     assert summary.count("Rank 0 reached a collective without it.") == 1
 

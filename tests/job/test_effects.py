@@ -293,7 +293,7 @@ FOLDERS = {
     ),
     "a child that was dumped to a file of its own": (
         {
-            f"{pid}.log": "".join(it for it in FULL_PIPE if f"pid={pid})" in it) + TIME_LIMIT
+            f"{pid}.log": "".join(line for line in FULL_PIPE if f"pid={pid})" in line) + TIME_LIMIT
             for pid in (16014, 16015)
         },
         "hung: stalls pid=16014 hang fatal first, stalls pid=16015 hang consequence",
@@ -348,7 +348,7 @@ def test_a_failure_that_once_had_no_known_cause_fails_the_check(tmp_path):
 
 
 def test_one_failure_of_two_tests_names_both():
-    log = "".join(f"[ RUN      ] A.{it}\n{THROWN}" for it in "BC")
+    log = "".join(f"[ RUN      ] A.{name}\n{THROWN}" for name in "BC")
     assert "in A.B and A.C" in shown(log)
 
 
@@ -358,7 +358,7 @@ def test_an_earlier_run_comes_before_a_dump_that_shows_nothing():
 
 
 def test_a_consequence_in_several_files_goes_with_its_known_cause(tmp_path):
-    logs = {f"rank{it}.log": on_rank(it, LOST_PEER if it else KEY) for it in range(3)}
+    logs = {f"rank{rank}.log": on_rank(rank, LOST_PEER if rank else KEY) for rank in range(3)}
     (known := tmp_path / "known.txt").write_text(primary(report_of(on_rank(0, KEY))).fingerprint)
     paths = [folder_of(tmp_path, logs) / name for name in logs]
     assert invoke("parse", "--check", "--known", known, *paths).exit_code == 0
@@ -389,5 +389,5 @@ def test_an_earlier_dump_is_a_sample_only_if_it_is_surely_of_the_same_process(te
 
 def test_a_thread_that_moved_between_two_presses_of_ctrl_c_is_not_stuck():
     stop = 'Thread 1 "app" received signal SIGINT, Interrupt.\n'
-    samples = [stop + dump(main(locking(it), "save"), worker(POLL, "serve")) for it in (A, B)]
+    samples = [stop + dump(main(locking(lock), "save"), worker(POLL, "serve")) for lock in (A, B)]
     assert inner_incidents(*samples)[1].findings == []

@@ -49,7 +49,7 @@ def test_a_complaint_with_a_number_explains_an_exit(line):
 def test_a_known_complaint_did_not_end_a_job_that_logged_on():
     log = "cannot write the profile: Permission denied\n"
     below = "10:30:16 INFO the solver begins\n"
-    outcomes = [report_of(it).outcome for it in (log, log + below, log + below + EXITED)]
+    outcomes = [report_of(text).outcome for text in (log, log + below, log + below + EXITED)]
     assert outcomes == ["failed", "unknown", "failed"]
     told = report_of(log + below + "tracetool: the command exited with status 3\n")
     assert rules(primary(told)) == [("permission-denied", "likely")]

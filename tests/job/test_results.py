@@ -50,7 +50,7 @@ def test_junit_and_annotations_carry_the_tests_names(name):
     tests = {test for test, _ in FAILED_TESTS[name]}
     cases = ElementTree.fromstring(invoke("parse", "--format", "junit", text=job(name)).stdout)
     failed = cases.iterfind(".//testcase[failure]")
-    assert {it.get("name").partition(": ")[0] for it in failed} == tests
+    assert {case.get("name").partition(": ")[0] for case in failed} == tests
     annotations = invoke("parse", "--format", "github", text=job(name)).stdout
     assert set(re.findall(r"(?m)^::error .*?title=(.*?)%3A ", annotations)) == tests
 
@@ -221,7 +221,7 @@ def test_ctests_file_gives_a_last_line_whose_only_complaint_is_its_level():
 
 def test_one_tests_many_expectations_do_not_crowd_out_the_next_test():
     def failed(test, *values):
-        body = "".join(f"cart_test.cc:8: Failure\nValue of: {it}\n\n" for it in values)
+        body = "".join(f"cart_test.cc:8: Failure\nValue of: {value}\n\n" for value in values)
         return f"[ RUN      ] {test}\n{body}[  FAILED  ] {test} (0 ms)\n"
 
     log = failed("Cart.Total", "net", "tax", "gross") + failed("Cart.Coupon", "rebate")

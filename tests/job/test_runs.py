@@ -84,7 +84,7 @@ def test_a_failure_is_counted_with_its_runs():
 
 @pytest.mark.parametrize(("stamp", "effect"), [("03-07 09", "earlier"), ("03-05 19", "fatal")])
 def test_one_entry_over_a_day_after_a_processs_end_begins_a_run(stamp, effect):
-    first, later = (f"2026-{it}:30:16,238 INFO listening\n" for it in ("03-05 10", stamp))
+    first, later = (f"2026-{hour}:30:16,238 INFO listening\n" for hour in ("03-05 10", stamp))
     report = report_of(first + traceback("KeyError: 'label'") + later)
     assert report.incidents[0].effect == effect
 
@@ -272,7 +272,7 @@ def test_a_logging_error_is_one_warning_with_the_call_that_logged():
 def test_work_logged_long_after_an_uncaught_error_is_another_commands(stamp, outcome, by_hydra):
     error = traceback("KeyError: 'label'", caught=by_hydra)
     error += "\nSet the environment variable HYDRA_FULL_ERROR=1 to see it all.\n" * by_hydra
-    work = (f"2026-03-05 {stamp.format(it)},238 INFO step {it}\n" for it in range(10, 60))
+    work = (f"2026-03-05 {stamp.format(step)},238 INFO step {step}\n" for step in range(10, 60))
     assert report_of(error + "".join(work)).outcome == outcome
 
 
@@ -282,7 +282,7 @@ def test_click_ends_a_job_with_a_bad_command_line():
 
 
 def test_work_long_after_an_uncaught_error_needs_no_level():
-    work = "".join(f"[2026-03-05 10:{it}:00] step {it}\n" for it in range(10, 60))
+    work = "".join(f"[2026-03-05 10:{step}:00] step {step}\n" for step in range(10, 60))
     assert effects(report_of(KEY + work)) == [(None, "earlier")]
 
 

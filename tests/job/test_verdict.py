@@ -136,7 +136,7 @@ def test_unrelated_jobs_in_one_folder_stay_separate_failures(tmp_path):
     logs = {f"{name}.log": job(name) for name in [*names, "torchrun_interrupt", "paddle_kill"]}
     logs["other.log"] = traceback("KeyError: 'label'")
     report = tracetool.analyze(folder_of(tmp_path, logs))
-    assert fatal(report) == set().union(*(fatal(report_of(it)) for it in logs.values()))
+    assert fatal(report) == set().union(*(fatal(report_of(log)) for log in logs.values()))
     for incident in report.incidents:
         if incident.cause is not None:
             assert report.incidents[incident.cause].source.path == incident.source.path
