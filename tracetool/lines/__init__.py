@@ -98,7 +98,7 @@ class Cleaner:
 
     def _repair(self, lines: list[Line]) -> list[Line]:
         lines = pastes.undo_escapes(marks.remove(lines), self.grammar)
-        return breaks.restore_overwritten(lines, self.grammar)
+        return breaks.split_at_hidden_breaks(lines, self.grammar)
 
 
 def _trim(line: Line) -> None:

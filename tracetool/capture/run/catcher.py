@@ -107,7 +107,7 @@ class Catcher:
                     self._release(self._processes[pid])
 
     def _seize(self, pid: int) -> None:
-        if pid not in self._processes and not programs.program_of(pid).calls_ptrace:
+        if pid not in self._processes and not programs.traits_of(pid).calls_ptrace:
             for tid in procfs.thread_ids(pid):
                 if ptrace.request(ptrace.SEIZE, tid, ptrace.FOLLOW):
                     ptrace.request(ptrace.INTERRUPT, tid)
@@ -119,9 +119,10 @@ class Catcher:
                 if os.WIFSTOPPED(status):
                     self._on_stop(tid, os.WSTOPSIG(status), status >> 16)
                 else:
-                    self._on_end(tid)
+                    self._on_thread_end(tid)
 
-    def _on_end(self, tid: int) -> None:
+    def _on_thread_end(self, tid: int) -> None:
+        """Forget the thread, and stop tracing if it was the command's own."""
         self._forget(tid)
         self._processes.pop(tid, None)
         if tid == self._root:
@@ -155,7 +156,7 @@ class Catcher:
     def _process_of(self, tid: int) -> Traced:
         pid = int((procfs.status(tid, "Tgid") or [str(tid)])[0])
         if pid not in self._processes:
-            checks_leaks = programs.program_of(pid).checks_leaks
+            checks_leaks = programs.traits_of(pid).checks_leaks
             has_threads = len(procfs.thread_ids(pid)) > 1
             process = Traced(pid, checks_leaks, has_threads, is_released=self._is_leaving)
             process.find_breakpoints()
@@ -164,7 +165,7 @@ class Catcher:
 
     def _on_exec(self, pid: int) -> Traced:
         self._forget(ptrace.id_before_exec(pid))
-        program = programs.program_of(pid)
+        program = programs.traits_of(pid)
         process = self._threads[pid] = self._processes[pid] = Traced(pid, program.checks_leaks)
         started = programs.auxiliary_vector(pid)
         if started.get(programs.AT_SECURE) and os.geteuid():

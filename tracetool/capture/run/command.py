@@ -277,7 +277,7 @@ def _dump_and_end(
 
 
 def _interrupt_pytest(tree: list[procfs.LiveProcess], output: Relay) -> None:
-    """pytest keeps its failures for the end. SIGINT has it print them, and SIGTERM would not."""
+    """Add to the log the failures that pytest keeps for its end, which only SIGINT gets out."""
     if not (pids := runners.pytest_processes(tree)):
         return
     output.recording = ending = Spool(output.spool.name)

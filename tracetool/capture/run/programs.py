@@ -26,7 +26,8 @@ class Program:
     is_cpp: bool = False
 
 
-def program_of(pid: int) -> Program:
+def traits_of(pid: int) -> Program:
+    """What a tracer must know of the process's program, such as whether it checks for leaks."""
     elf = open_elf(f"/proc/{pid}/exe")
     program = _read_program(elf) if elf else Program()
     preloaded = PRELOADED.search(procfs.read(f"{pid}/environ"))

@@ -118,7 +118,7 @@ def _bystanders(by_pid: dict[int, Dump], parents: dict[int, Dump], idle: set[int
     tree = [dump for pid, dump in by_pid.items() if dump.facts.children or pid in parents]
     tree = [dump for dump in by_pid.values() if dump.facts.timed_out] or tree
     busy = by_pid.keys() - idle
-    found = [dump for dump in tree if _pid(dump) in idle or _waits_for_others(dump, busy)]
+    found = [dump for dump in tree if _pid(dump) in idle or _waits_for_busy_process(dump, busy)]
     if tests := {dump.incident.test for dump in tree if _is_deadlocked(dump)}:
         # Another test hangs on its own account.
         near = [dump for dump in tree if dump.incident.test in (None, *tests)] + found
@@ -163,7 +163,8 @@ def _waits_for_work(child: Dump, parent: Dump | None) -> bool:
     return end.state == "idle" or (end.is_blocked and end.is_distributed)
 
 
-def _waits_for_others(dump: Dump, busy: set[int]) -> bool:
+def _waits_for_busy_process(dump: Dump, busy: set[int]) -> bool:
+    """Whether it only waits, for a child or a peer whose pid is in `busy`."""
     others, end = busy - {_pid(dump)}, dump.chain.end
     if end.outside and end.state != "child":
         awaited = () if end.outside.what.startswith("socket") else end.outside.peers

@@ -213,7 +213,7 @@ def child_exits(hang: Hang) -> Sighting | None:
     advice="If this is a forked child, have {caller} leave by _exit(), which runs no destructors. "
     "Otherwise stop and join the threads that use {object} before exit.",
 )
-def waiter_is_gone(hang: Hang) -> Sighting | None:
+def waits_for_missing_thread(hang: Hang) -> Sighting | None:
     if not (
         hang.dump.is_alone and hang.thread.state in ("destroy", "join") and hang.is_native_wait
     ):

@@ -72,7 +72,7 @@ def fields_of(record: Mapping[str, object]) -> dict[str, object]:
 
 
 def lines_of(records: list[Record], grammar: Grammar) -> Iterator[list[Line]]:
-    """For each record its message, and then any other text of several lines."""
+    """A list of lines for each record: its message, and then its other texts of several lines."""
     key = _text_key(records, grammar)
     name_key = next((name for name in NAME_KEYS if _varies(name, records)), "")
     unfinished: dict[object, Line] = {}

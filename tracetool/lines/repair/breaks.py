@@ -29,7 +29,7 @@ BAR_END = regex(r"(?:/s|s/it|s/batch)(?:, [^\[\]]{0,200})?\] *+(?=[A-Za-z/.*\[])
 FENCE = regex(r"```+")
 
 
-def restore_overwritten(lines: list[Line], grammar: Grammar) -> list[Line]:
+def split_at_hidden_breaks(lines: list[Line], grammar: Grammar) -> list[Line]:
     """Split at `\\r`, and at `\\n`, `<br>` or `#012` in a line that hides a trace behind them."""
     text = text_of(lines)
     escaped = [mark for mark in ESCAPED_BREAKS if holds(text, mark)]
