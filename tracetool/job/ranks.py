@@ -296,6 +296,7 @@ class Ranks:
         ]
 
     def _row(self, rank: int) -> tuple[str, str, str, str]:
+        """The rank's group, its collective, the user's line and how it ended."""
         call, failure = self.collectives.get(rank, Collective(rank)), self.failures.get(rank)
         number = call.enqueued if call.number is None else call.number
         words = [f"#{number}"] if number is not None else []

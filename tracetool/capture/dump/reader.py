@@ -132,6 +132,7 @@ class Reader:
         gdb_stacks.detach(gdb)
 
     def _without_gdb(self, target: Target) -> Iterator[str]:
+        """The dump's lines from eu-stack, or else from system calls, with the locks' owners."""
         pid = target.process.pid
         unwound = self._with_eu_stack(pid)
         if not (stacks := unwound or _system_calls(pid)):

@@ -63,11 +63,12 @@ class Limits:
         pids = [process.pid for process in self._tree()]
         writers = [pid for pid in pids if procfs.link(f"{pid}/fd/1") in links]
         before = self._unwritten
-        self._unwritten = {(pid, size) for pid in writers if (size := _unwritten_bytes(pid))}
+        self._unwritten = {(pid, size) for pid in writers if (size := _unflushed_bytes(pid))}
         return not self._unwritten <= before
 
 
-def _unwritten_bytes(pid: int) -> int:
+def _unflushed_bytes(pid: int) -> int:
+    """How many bytes wait in the C library's `stdout` buffer of the process, or 0 if unknown."""
     if not (stdout := addresses_in(pid, [STDOUT]).get(STDOUT)):
         return 0
     start, end = (read_pointer(pid, stdout + offset) for offset in UNWRITTEN)

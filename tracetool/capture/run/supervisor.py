@@ -54,7 +54,7 @@ class Supervisor:
     """tracetool's end. It forks, so create it with all signals blocked and before any thread."""
 
     def __init__(self, invocation: Invocation, private: list[int]) -> None:
-        """`private` lists descriptors that must close when tracetool closes them."""
+        """Fork the helpers and the supervisor, which must not keep the `private` descriptors."""
         ignores_children = signal.getsignal(signal.SIGCHLD) == signal.SIG_IGN
         links: list[tuple[str, Link]] = [("keeper", _keep)]
         links += [("stand-in", _stand_in)] * invocation.stand_ins

@@ -259,6 +259,7 @@ def handler_exits(crash: Crash) -> Sighting | None:
     "new, and leak it.",
 )
 def late_thread_local(crash: Crash) -> Sighting | None:
+    """A sighting if a thread crashed as it ended, while another ran a native exit handler."""
     ending = next(
         (handler for handler in crash.handlers[1:] if handler.stage.stack in crash.incident.failed),
         None,

@@ -125,6 +125,7 @@ def _lone_waiter(dump: Dump) -> Finding | None:
     "scope, then wait.",
 )
 def join_deadlock(dump: Dump) -> Finding | None:
+    """A finding for a cycle in which some thread waits for a result, and not for a lock."""
     for cycle in dump.cycles:
         if waiting := [thread for thread in cycle.threads if thread.state not in LOCKS_AND_GIL]:
             others = [thread for thread in cycle.threads if thread is not waiting[0]]

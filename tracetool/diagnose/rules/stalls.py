@@ -67,6 +67,7 @@ def _in_call(thread: Thread) -> str:
 
 
 def _spinning_in(thread: Thread) -> str:
+    """The clause that names the lock wrapper in which the thread spins, or nothing."""
     inner = (frame for frame in thread.stack.frames[: thread.site] if "system" not in frame.roles)
     lock = next((frame for frame in inner if wrapped_wait(frame.name or "") == "mutex"), None)
     return f", spinning in {called(lock)}," if lock else ""

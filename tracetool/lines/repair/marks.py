@@ -29,6 +29,7 @@ MARKS = (
 
 
 def remove(lines: list[Line]) -> list[Line]:
+    """The lines without control characters, stray colour codes and a pager's prompts."""
     text = text_of(lines)
     if _has_controls(text):
         for line in lines:

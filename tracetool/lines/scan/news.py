@@ -34,6 +34,7 @@ class GoodNews:
             self.watched.update(map(str.encode, words))
 
     def is_wanted(self, number: int, news: re.Match[bytes]) -> bool:
+        """Whether to read the line now. If not, it is kept among the latest."""
         self.due -= 1
         is_watched = len(self.watched) >= MAX_WATCHED or not self.watched.isdisjoint(news.groups())
         if self.due >= 0 or is_watched:

@@ -48,6 +48,7 @@ def read_dump(lines: Lines) -> Iterator[Event]:
 
 
 def _parse(line: Line, above: Frame | None) -> Frame | None:
+    """A new frame, or `above` with this line's lock or source added, or None."""
     if match := line.fit(FRAME):
         return _frame(match)
     if above and (held := line.fit(HELD)):
