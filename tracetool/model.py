@@ -295,6 +295,8 @@ class Facts(Struct):
     is_uncaught: bool = False
     # A checker goes on after such a report, unless it was told not to.
     is_recoverable: bool = False
+    # It goes on too, but the program then exits with a status other than 0.
+    fails_at_exit: bool = False
     # It may be no failure: a plain line, or the record of a collective that may have completed.
     is_unconfirmed: bool = False
     # What tells it from other failures where it has no frames: the program, or its last line.

@@ -22,6 +22,9 @@ def crash(*frames):
         [libc("malloc"), "acme::PoolAllocator::Allocate"],
         [libc("vfprintf"), "vlog", "log_message"],
         ["g_logv", "g_log"],
+        [libc("vsnprintf"), "acme_vscnprintf", "impl_log_logtv", "ac_log_logt"],
+        ["__aarch64_ldadd8_acq_rel"],
+        ["bzero"],
         [*ABORT, "acme::CerrLog::~CerrLog", "acme::DieWithMessage"],
         [MUTEX, "acme::Mutex::Lock", "acme::MutexLock::MutexLock"],
     ],
@@ -36,6 +39,7 @@ def test_a_wrappers_caller_is_the_culprit(wrappers):
     [
         [libc("free"), "session_free"],
         [libc("malloc"), "conn_alloc"],
+        [libc("strlen"), "do_login"],
         [libc("malloc"), "test_malloc"],
         [*ABORT, libc("__assert_fail"), "replay_log"],
         [*ABORT, libc("malloc_printerr"), libc("free"), "DataLogger::~DataLogger"],

@@ -391,3 +391,11 @@ def test_a_thread_that_moved_between_two_presses_of_ctrl_c_is_not_stuck():
     stop = 'Thread 1 "app" received signal SIGINT, Interrupt.\n'
     samples = [stop + dump(main(locking(lock), "save"), worker(POLL, "serve")) for lock in (A, B)]
     assert inner_incidents(*samples)[1].findings == []
+
+
+def test_a_crash_after_the_process_has_lost_its_reader_is_its_teardown():
+    died = traceback("OSError: no image", caught=True).replace("fit.py", "threading.py")
+    lost = traceback("SystemError: (Fatal) Blocking queue is killed because the data reader raises")
+    crash = "*** SIGSEGV (@0x65) received by PID 41 (TID 0x7f10) from PID 0; stack trace: ***\n"
+    report = report_of(f"{died}\n{lost}\n{crash}    @     0x55d0c1 release()\n")
+    assert (report.outcome, primary(report).error.type) == ("failed", "OSError")

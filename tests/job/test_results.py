@@ -394,3 +394,22 @@ def test_a_pytest_that_exits_early_has_failed(tmp_path):
 )
 def test_a_harmless_last_line_is_no_failure(line):
     assert report_of(f"starting\n{line}\n").incidents == []
+
+
+def test_a_case_that_ctest_runs_under_its_own_name_may_die_midway():
+    log = last_test_log(("Cart.Total", "[ RUN      ] Cart.Total\n", "Test Failed."))
+    assert primary(report_of(log)).error.message.endswith("in the middle of Cart.Total.")
+
+
+def test_a_data_race_fails_the_program_though_its_case_passes():
+    log = (
+        "[ RUN      ] Pool.Stop\nWARNING: ThreadSanitizer: data race (pid=7)\n"
+        "    #0 Pool::Stop() /src/pool.cc:73 (pool_test+0x1edf4)\n\n"
+        "SUMMARY: ThreadSanitizer: data race\n[       OK ] Pool.Stop (3 ms)\n"
+    )
+    report = report_of(log)
+    assert (report.outcome, primary(report).test) == ("failed", "Pool.Stop")
+
+
+def test_rays_word_that_the_job_succeeded_counts():
+    assert report_of("step 435\nJob 'raysubmit_4120' succeeded\n").outcome == "finished"

@@ -96,3 +96,24 @@ def test_valgrinds_stack_goes_on_below_a_wrapped_frame():
     head, tail = valgrind(NULL_READ).split("room::size() (room.cc:15)\n", 1)
     log = f"{head}room::size() (in\n/opt/app/chat)\n{tail}"
     assert frames_of(log, "name") == ["room::size", "main"]
+
+
+def test_a_sanitizers_frames_may_have_lost_their_marks():
+    incident = incident_of(
+        "==7==ERROR: AddressSanitizer: heap-use-after-free on address 0x621000018668\n"
+        "    0 0x7fcb75e20d6d in intern /src/atoms.c:175\n"
+        "    1 0x7fcb85826515  (/usr/lib/libstyle.so.6+0x226515)\n"
+        "    2 0x5585cbcc52b4 in main /src/app.cpp:33\n"
+    )
+    (stack,) = incident.stacks
+    assert [(frame.function, frame.line) for frame in stack.frames] == [
+        ("intern", 175),
+        (None, None),
+        ("main", 33),
+    ]
+
+
+def test_helgrinds_word_on_a_second_lock_is_the_error():
+    said = "Thread #4: Attempt to re-lock a non-recursive lock I already hold"
+    frames = "==7==    at 0x197579: close_all (pool.c:43)\n==7==    by 0x197887: main (app.c:5)\n"
+    assert incident_of(f"==7== {said}\n{frames}").error.message == said

@@ -194,3 +194,20 @@ def test_threads_that_make_the_same_call_keep_their_own_values():
         (2, "job=7"),
         (2, "job=8"),
     ]
+
+
+def test_the_frame_of_a_stop_may_be_wrapped():
+    incident = incident_of(
+        "Program received signal SIGSEGV, Segmentation fault.\n"
+        "post (queue=0x80e9438, count=0,\n    flags=0) at src/queue.c:16\n16\t  return *head;\n"
+    )
+    assert [(frame.function, frame.line) for frame in incident.stacks[0].frames] == [("post", 16)]
+
+
+def test_a_call_through_null_is_not_of_an_unloaded_library():
+    incident = incident_of(
+        "Program received signal SIGSEGV, Segmentation fault.\n#0  0x00000000 in ?? ()\n"
+        "#1  0xb7c463cb in set_rate (rate=44011) at resampler.c:365\n"
+        "#2  0xb7ab9d4c in start_thread () from /lib/libc.so.6\n"
+    )
+    assert rules(incident) == [("null-dereference", "certain")]

@@ -179,3 +179,9 @@ def test_numbered_frames_go_on_below_other_output_but_not_below_a_trace():
     first, rest = TRACE.split("[3]")
     assert names_of(f"{first}flushing\n[3]{rest}") == [[NAMES]]
     assert names_of(f"{first}{TRACEBACK}[3]{rest}")[0] == [NAMES[:2]]
+
+
+def test_an_address_that_addr2line_does_not_know_splits_no_stack():
+    frames = "".join(f"app::step{n}() at /src/app.cc:{n}\n" for n in (1, 2, 3))
+    (stack,) = incident_of(f"{frames}?? ??:0\n{frames}").stacks
+    assert [frame.line for frame in stack.frames] == [1, 2, 3, None, 1, 2, 3]

@@ -127,3 +127,12 @@ def test_a_heading_whose_frames_lack_its_label_is_not_the_logs_end():
     frames = '  File "fit.py", line 7, in main\nKeyError: 3\n'
     assert report_of(heading + frames).notes == []
     assert "ends at the heading" in report_of(heading + "done\n").notes[0]
+
+
+def test_bazels_traceback_has_its_function_and_its_error():
+    (incident,) = report_of(
+        'Traceback (most recent call last):\n\tFile "/w/pin.bzl", line 51, column 21, in _fetch\n'
+        '\t\tfail("stale")\nError in fail: the lock file is stale\n'
+    ).incidents
+    assert incident.error.message == "the lock file is stale"
+    assert [(frame.function, frame.line) for frame in incident.stacks[0].frames] == [("_fetch", 51)]

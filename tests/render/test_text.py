@@ -52,3 +52,15 @@ def test_warnings_beside_a_failure_are_only_counted():
     log = warning.format("grid", 7) + warning.format("cross", 9) + traceback("KeyError: 'a'")
     assert shown(log).endswith("--full also shows 2 warnings.\n") and "--only" not in shown(log)
     assert "cross is old" in invoke("parse", "--full", text=log).stdout
+
+
+def test_a_headline_leaves_out_a_sanitizers_registers():
+    error = "AddressSanitizer: heap-use-after-free on address 0x6020"
+    log = f"==7==ERROR: {error} at pc 0x55fa bp 0x7ffd sp 0x7ff0\n    #0 0x55f9 in f /src/a.cc:3\n"
+    assert shown(log).splitlines()[0] == error
+
+
+def test_one_variable_is_advised_once():
+    log = "Loss.cu:9: nll: block: [0,0,0], thread: [1,0,0] Assertion `t < n` failed.\n"
+    text = shown(log + traceback("RuntimeError: CUDA error: device-side assert triggered"))
+    assert "cuda-async" in text and text.count("CUDA_LAUNCH_BLOCKING") == 1

@@ -27,10 +27,12 @@ from tracetool.diagnose.rules import all_rules, faults, gpu
 from tracetool.diagnose.rules.known import with_known_cause
 from tracetool.diagnose.rules.ranks import STUCK
 from tracetool.diagnose.words import without_settings
+from tracetool.lazy import regex
 from tracetool.model import Error, Finding, Incident, Stack
 from tracetool.report import Position
 
 DUMPS = ("hang", "snapshot")
+ADVISED_VARIABLE = regex(r"\b[A-Z]+_[A-Z_]+(?==)")
 
 
 def identify(incident: Incident) -> None:
@@ -99,6 +101,7 @@ def _explain(incident: Incident, causes: Catalogue) -> None:
 
         findings = explain_crash(incident, findings)
     incident.findings = findings
+    settled = set(incident.facts.settings or ())
     for finding in findings:
         if incident.facts.is_unconfirmed and incident.kind == "exception":
             # A plain line may be no failure, least of all one with only a word of trouble.
@@ -106,7 +109,9 @@ def _explain(incident: Incident, causes: Catalogue) -> None:
                 incident.error and incident.error.is_guessed
             )
             finding.confidence = "possible" if is_weak else "likely"
-        finding.advice = without_settings(finding.advice, incident.facts.settings or ())
+        finding.advice = without_settings(finding.advice, settled)
+        # One finding's advice to set a variable is enough.
+        settled.update(ADVISED_VARIABLE.findall(finding.advice))
 
 
 def _failure_findings(incident: Incident) -> list[Finding]:

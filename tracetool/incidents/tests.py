@@ -40,7 +40,7 @@ class Tests:
 
     def add(self, event: TestEvent) -> None:
         if isinstance(event, TestStart):
-            self.running[event.process] = event.test
+            self.running[event.process] = None if event.holds_tests else event.test
             self.shown = event.test if event.holds_tests else event.test and self.shown
         elif isinstance(event, TestsFailed):
             self.total, self.shown = event, None
@@ -49,7 +49,7 @@ class Tests:
 
     def _add_result(self, result: TestResult) -> None:
         case = self.running.pop(result.process, None)
-        if result.origin and result.test == self.shown and case not in (None, result.test):
+        if result.origin and result.test == self.shown and case:
             result.message = result.message or CUT_SHORT.format(case=case)
         if self.death and result.origin:
             if self.death.test == result.test:

@@ -26,8 +26,7 @@ def distinct_endings(endings: list[Ending]) -> list[Ending]:
             distinct.setdefault((process, ending.signal, ending.test, ending.is_sure), ending)
         elif ending.rank is None:  # A launcher stops the other ranks when one has failed.
             distinct.setdefault((ending.signal, ending.gives_reason), ending)
-    # An annotation is a failure only for want of a verdict.
-    return [ending for ending in distinct.values() if ending.is_sure] or list(distinct.values())
+    return list(distinct.values())
 
 
 def drop_repeated_reports(runs: list[Run]) -> None:

@@ -12,13 +12,16 @@ MESSAGE_COLUMNS = 300
 
 def set_priorities(run: Run) -> None:
     """What a rank prints after it has lost its peers is the noise of its teardown."""
-    victims: set[int] = set()
+    victims: set[int | None] = set()
     for failure in run.failures:
         failure.priority = priority_of(failure)
-        if failure.priority is Priority.CAUSE and not victims.isdisjoint(failure.ranks):
+        # With no rank to go by, only a crash is taken for the same process's.
+        is_told_apart = failure.ranks or failure.incident.kind == "signal"
+        is_victim = is_told_apart and not victims.isdisjoint(failure.ranks or [None])
+        if failure.priority is Priority.CAUSE and is_victim:
             failure.priority = Priority.VICTIM
         elif failure.priority in (Priority.TIMEOUT, Priority.VICTIM) and not failure.may_be_handled:
-            victims.update(failure.ranks)
+            victims.update(failure.ranks or [None])
 
 
 def priority_of(failure: Failure) -> Priority:

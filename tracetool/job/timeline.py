@@ -69,7 +69,8 @@ class Timeline:
         self._prune([], last=LEAD_LINES)
         for failure in (entry for entry in self.entries if isinstance(entry, Failure)):
             read_surroundings(failure, self.between)
-            names = {failure.incident.test, failure.incident.origin}
+            incident = failure.incident
+            names = {incident.origin, None if incident.facts.fails_at_exit else incident.test}
             failure.has_test_passed = not names.isdisjoint(joiner.tests.passed)
 
     def between(self, first: int, last: int) -> list[Line]:

@@ -122,15 +122,12 @@ def _correct_findings(failure: Failure) -> None:
 
 def _in_order(runs: list[Run], lead: Failure | None) -> list[Failure]:
     def place(failure: Failure) -> tuple[int, ...]:
-        # Of two samples of one process, the later has been compared with the other.
-        is_unsure = all(finding.confidence == "possible" for finding in failure.incident.findings)
         return (
             failure is not lead,
             failure.priority is Priority.WARNING,
             failure.priority >= Priority.SNAPSHOT,
             EFFECT_ORDER.index(failure.effect),
             failure.incident.facts.is_bystander,
-            is_unsure and failure.priority is Priority.SUSPICION,
         )
 
     return sorted(failures_of(runs), key=place)

@@ -145,8 +145,8 @@ PREFIXES = (
     _prefix(
         r"\[(?P<name>«pod/»[^\s\]]+|«gw\d»\d*|[\w.-]+«:\d\d\d\d\d»\d{0,2})\] ?", "[node1:04242] "
     ),
-    # The Open Build Service
-    _prefix(r"\[ *\d*«\ds\]»(?: |$)", "[   57s] "),
+    # The Open Build Service and colcon
+    _prefix(r"\[ *[\d.]*«\ds\]»(?: |$)", "[   57s] "),
     # BuildKit, and the tail that it repeats
     _prefix(r"(?P<name>«#\d»\d*) \d+\.\d+(?: |$)", "#12 3.456 "),
     _prefix(r"\d*«\d\.\d\d»\d?(?: |$)", "3.456 "),

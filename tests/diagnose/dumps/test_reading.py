@@ -228,3 +228,19 @@ def test_a_sleeper_is_working_if_another_thread_in_its_loop_wrote():
     wrote = "tracetool: LWP 102 ran for 4% of that time, woke 32 times and read or wrote 38 bytes\n"
     assert verdict(quiet + wrote + TIME_LIMIT) == "likely still-working 1"
     assert "still-working" not in verdict(quiet + TIME_LIMIT)
+
+
+def test_the_programs_call_is_named_beyond_a_toolkits_own_dispatch():
+    names = ("QWidget::show", "QListView::qt_static_metacall", "QListWidget::clear")
+    toolkit = [f"{name} () from /opt/qt/libQt5Widgets.so.5" for name in names]
+    assert "under clear_items" in " ".join(opening(backtrace(main(*toolkit, "clear_items"))))
+
+
+def test_a_thread_that_yields_in_a_loop_is_in_the_caller_of_its_pause():
+    frames = main(libc("sched_yield"), "acme_thread_relax", "fill_dump")
+    assert opening(backtrace(frames))[0] == "The thread is sleeping in fill_dump"
+
+
+def test_boosts_caller_is_named():
+    frames = main(libc("raise"), libc("abort"), "boost::algorithm::trim", "parse_maps")
+    assert "called from parse_maps" in " ".join(opening(backtrace(frames)))

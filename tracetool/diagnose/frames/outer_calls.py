@@ -25,7 +25,8 @@ def outer_calls_of(frames: list[Frame], site: int) -> list[Frame]:
     """The site's nearest callers, and then the outermost function of the task at hand."""
     callers: dict[str | None, Frame] = {}
     for frame in frames[site + 1 : site + MAX_DEPTH]:
-        if not frame.roles.isdisjoint(DISPATCHERS):
+        # A toolkit dispatches within itself too, far inside the call that the program made.
+        if not frame.roles.isdisjoint(DISPATCHERS) and (callers or "installed" not in frame.roles):
             break
         name = name_of(frame)
         is_own = frame.roles.isdisjoint(("system", "plumbing", "installed"))

@@ -21,7 +21,8 @@ C10_ALLOCATOR = "c10::alloc_cpu"
 MEMORY_VERBS = {"alloc", "allocate", "deallocate", "free", "xfree", "zalloc", "palloc", "pfree"}
 MEMORY_NOUNS = {"mem", "memory", "slice", "aligned", "raw", "heap", "zone", "block", "bytes"}
 REPORT_VERBS = {"assert", "assertion", "fatal", "abort", "die", "panic", "bug"}
-LOG_VERBS = {"log", "logv", "logf", "vlog", "vlogf", "printf", "vprintf", "snprintf", "vsnprintf"}
+# With the letters that mark its variants, as in `vlogf`.
+LOG_VERB = regex(r"v?log[vft]{0,2}|\w*printf")
 LOG_LEVELS = {"trace", "debug", "info", "warn", "warning", "critical"}
 QUALIFIERS = {
     "do", "impl", "internal", "helper", "default", "with", "message", "msg", "error", "fail",
@@ -156,11 +157,10 @@ def _logs(name: str) -> bool:
     words = _telling_words(name)
     if words and LOG_LEVELS.issuperset(words):
         return _class_word(name) in LOG_CLASSES
-    return (
-        bool(words)
-        and words[-1] in LOG_VERBS
-        and all(word in LOG_VERBS or len(word) <= MAX_PREFIX for word in words[:-1])
-    )
+    if not (words and LOG_VERB.fullmatch(words[-1])):
+        return False
+    is_prefixed = all(LOG_VERB.fullmatch(word) or len(word) <= MAX_PREFIX for word in words[:-1])
+    return is_prefixed or (len(words) == 2 and words[-1].endswith("printf"))
 
 
 @lru_cache(maxsize=4096)

@@ -292,8 +292,8 @@ def unloaded_code(incident: Incident) -> Finding | None:
         return None
     address, caller = int(frames[0].address or "0", 16), frames[1]
     fault = incident.error.fault_address if incident.error else None
-    if fault not in (None, address):
-        return None  # The code is there, as a JIT compiler's is.
+    if fault not in (None, address) or address < NULL_PAGE:
+        return None  # The code is there, as a JIT compiler's is, or the pointer was null.
     nowhere = f"{address:#x}, where no library is mapped: most likely one was unloaded"
     if any(stage.phase == "thread-end" and stage.markers[0] == 1 for stage in incident.stages):
         summary = f"at the thread's end, a thread-specific destructor was called at {nowhere}."

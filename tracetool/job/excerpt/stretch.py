@@ -28,7 +28,7 @@ VERDICT_LINES = 40
 MESSAGE_LINES = 6
 # Times, and what a CI service puts before every line.
 UNQUOTED_PREFIX = regex(
-    r"^[^\t]*\t[^\t]*\t|##\[\w+\]|\[ *\d+s\] "
+    r"^[^\t]*\t[^\t]*\t|##\[\w+\]|\[ *[\d.]+s\] "
     r"|\[?(?:\d{4}[-/]\d\d[-/]\d\d[T ])?(?<!\d )\d\d:\d\d:[\d.,]+Z?\]?:? (?:\d\w[OE] )?"
 )
 

@@ -130,6 +130,7 @@ class Session:
         # The ids and LWPs of the thread that stopped, and of the one that the user chose.
         self.stopped: tuple[str | None, int | None] = (None, None)
         self.selected: tuple[str | None, int | None] = (None, None)
+        self.below_stop: list[str] = []
         # The lone frame that shows where the debugger stands, and whether nothing has followed it.
         self.echo = Frame()
         self.ends_in_echo = False
@@ -146,8 +147,10 @@ class Session:
     def hear(self, line: Line) -> None:
         if not self.dump.kind:
             self.last_words = [line.text.strip()]
-        elif not (self.walk or self.command or self.lines.gap) and (frame := frame_of_stop(line)):
-            self.walk.append(frame)
+        elif not (self.walk or self.command) and self.lines.gap == len(self.below_stop):
+            # gdb indents the rest of a frame that it wraps.
+            self.below_stop += [line.text.strip()] if line.indent or not self.below_stop else []
+            self.walk += filter(None, [frame_of_stop(" ".join(self.below_stop))])
 
     def finish(self) -> Trace | None:
         dump = self.dump

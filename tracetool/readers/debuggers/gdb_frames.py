@@ -121,9 +121,9 @@ def read_gdb_frames(lines: Lines, calls: FrameMakers) -> tuple[list[Frame], bool
     return frames, False
 
 
-def frame_of_stop(line: Line) -> Frame | None:
+def frame_of_stop(text: str) -> Frame | None:
     """At the start of a source line, gdb shows a stop with neither number nor address."""
-    match = DAMAGED_FRAME.compiled.match(f"#0 {line.text.strip()}")
+    match = DAMAGED_FRAME.compiled.match(f"#0 {text}")
     return _whole(match) if match and match["file"] else None
 
 

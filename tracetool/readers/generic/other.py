@@ -70,6 +70,8 @@ TRACE_LIKE = regex(r"0x[0-9a-fA-F]{4}|\w\.\w{1,5}[:(]\d|\w::\w")
 DIAGNOSTIC = regex(r"(?<!\S)(?:-->|:::|\d+ +\|) |:\d+: (?:warning|error|note): ")
 OFFSET = regex(r"\+ ?0x[0-9a-f]|\w\+\d+$|\?\?:[?0]")
 CUT, CUT_NAME = regex(r"[./?]|0x"), regex(r"(?:\w+ ){0,3}\w+::[\w:~]+[<(]")
+# What addr2line prints for an address that it knows nothing of.
+UNRESOLVED = "?? ??:0"
 JVM_SOURCES = (".java", ".kt", ".scala")
 SYMBOL_LINES = (glibc.FRAME, glibc.UCX_FRAME, macos.FRAME)
 # How many other lines may stand below a heading, and how many numbers a stack may skip.
@@ -221,6 +223,8 @@ def _parse(line: Line, above: Frame | None, is_headed: bool) -> Frame | None:
     is_expected = above or (is_headed and text.startswith("#"))
     if is_expected and number and is_next(index := int(number["index"] or number["bare"]), above):
         return _cut_frame(index, text[number.end() :], is_marked=text.startswith("#"))
+    if above and text == UNRESOLVED:
+        return Frame()
     may_be_name = (is_headed or above) and "::" in text and len(text) < MAX_NAME
     return Frame(function=text) if may_be_name and is_symbol(text) else None
 

@@ -42,10 +42,11 @@ FRAME = LinePattern(
     scan_for=r"#\d+ 0x|\(<unknown m",
     example="    #0 0x55a8143b635 in ns::f(int, char) /src/a.cc:15",
 )
-# Inside a report, any numbered line is a frame.
+# Inside a report, any numbered line is a frame. People drop the `#`, which git takes for a comment.
 BARE_FRAME = LinePattern(
     LineKind.DETAIL,
-    r"#(?P<index>\d{1,9}) +(?:(?P<address>0x[0-9a-f]+) +(?:in(?: |$))?)?(?!.*\) (?:at|from) \S+$)",
+    r"(?:#|(?=\d+ +0x))(?P<index>\d{1,9}) +(?:(?P<address>0x[0-9a-f]+) +(?:in(?: |$))?)?"
+    r"(?!.*\) (?:at|from) \S+$)",
     CALL,
     example="    #1 0x55a8143a600 in main",
 )
@@ -82,6 +83,7 @@ def read_report(lines: Lines) -> Iterator[Event]:
         if not _is_report(lines):
             return
         report.error = _error(lines.take_first())
+        report.facts.fails_at_exit = "ThreadSanitizer" in first.text
     label = None
     for line in lines.following(SECTION_GAP):
         frame = _parse(line)

@@ -26,7 +26,7 @@ ERROR = LinePattern(
     r"|«Conditional jump or move|Use of uninitialised value|Syscall param »"
     r"|«Source and destination overlap|Jump to the invalid address|Possible data race»(?= during)"
     r"|Conflicting (?:load|store) «by thread»|«Thread #\d»\d*:? (?:lock order|unlocked|Exiting"
-    r"|Bug))"
+    r"|Bug|Attempt to|pthread_))"
     r"|[\d,]+ (?:\(.*\) )?bytes in [\d,]+ blocks are (?P<leak>«definitely lost»)",
     example="Invalid read of size 4",
 )

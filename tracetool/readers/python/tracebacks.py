@@ -22,7 +22,7 @@ HEADING = LinePattern(
 FRAME = LinePattern(
     LineKind.FRAME,
     r'File "(?=[^"]*(?:"«, line \d»|"[, line]*$|$)|[^"]*«\.py" in»)',
-    r'(?P<file>[^"]*)"(?:, line (?P<line>\d{1,9}))?'
+    r'(?P<file>[^"]*)"(?:, line (?P<line>\d{1,9})(?:, column \d+)?)?'
     r"(?:(?P<comma>,?) in (?P<function><cell line: \d+>|\S+).*|(?<=\d))",
     example='  File "fit.py", line 9, in main',
     wrapped=r" ?in \S+\s*$",
@@ -36,7 +36,8 @@ ENDINGS = r"(?:Error|Exception|Interrupt|Exit|Warning|NotMet|Group|Timeout|StopI
 ERROR = LinePattern(
     LineKind.DETAIL,
     r"(?:Exception Type: )?(?P<type>[A-Za-z_][\w.]*(?:<locals>[\w.]+)?(?:\(\w+\))?)",
-    r"(?P<colon>:(?: +(?P<message>.*))?)?|(?<=Error) at\b.*",
+    # Bazel's tracebacks name the function that failed.
+    r"(?:(?<=\bError) in \w+(?=:))?(?P<colon>:(?: +(?P<message>.*))?)?|(?<=Error) at\b.*",
     example="pkg.SomeError: first line",
 )
 FLATTENED_ERROR = LinePattern(

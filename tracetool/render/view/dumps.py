@@ -53,7 +53,8 @@ def trace_details(incident: Incident) -> str:
     parts = [at_place(culprit).strip()] if culprit and at_place(culprit) else []
     parts += [f"called from {called(caller)}{at_place(caller)}"] if caller else []
     missing = "signal" if incident.kind == "signal" else "error"
-    where = f"That is {', '.join(parts)}. " if parts else ""
+    subject = "That is" if culprit and at_place(culprit) else "It was"
+    where = f"{subject} {', '.join(parts)}. " if parts else ""
     return f"{where}The line with its {missing} is not in the log."
 
 

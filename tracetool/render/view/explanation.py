@@ -29,6 +29,8 @@ DECORATION = regex(r"^[-^>│*=✗✘✖×●]+ +| +[*=]+$")
 LONG_FOLDER = regex(
     r"(?<!\S)(?:file://|[A-Z]:)?(?:[/\\][^\s/\\:]+){3,}[/\\](?=[^\s/\\:]+[:(]\[?\d)"
 )
+# A sanitizer's first line ends with these.
+REGISTERS = regex(r" (?:at pc|\(pc) 0x\w+ bp 0x\w+ sp 0x\w+(?: T\d+\))?$")
 PYTHON_WORDS, PYTHON_REACH = regex(r"(?i)python|torch|paddle|deepspeed|\.py\b"), 1000
 # The options of `tracetool run` that get a trace of a native crash, and of Python's side of one.
 NATIVE_OPTION, PYTHON_OPTION = "--catch", "--stacks"
@@ -77,7 +79,7 @@ def _error_headline(incident: Incident, full: bool) -> str:
         return trace_headline(incident)
     name = error.type or {"signal": error.signal, "warning": "Warning"}.get(incident.kind)
     first = next(iter(_message_lines(incident, full)), "")
-    when = phase_words(incident)
+    first, when = first if full else REGISTERS.sub("", first), phase_words(incident)
     if not name or name in first[:TYPE_REACH]:
         name = when and "Error"
     return ": ".join(filter(None, (name + when, first))) or trace_headline(incident)
