@@ -32,6 +32,8 @@ def database_of(patterns: list[bytes]) -> hyperscan.Database:
 
 
 def _compile(patterns: list[bytes]) -> hyperscan.Database:
+    # Matches of one id that end together are reported once. One id for all is slow to compile.
+    ids = [0 if pattern.endswith(rb"\n") else at for at, pattern in enumerate(patterns, 1)]
     database = hyperscan.Database()
-    database.compile(patterns, flags=hyperscan.HS_FLAG_MULTILINE)
+    database.compile(patterns, ids=ids, flags=hyperscan.HS_FLAG_MULTILINE)
     return database

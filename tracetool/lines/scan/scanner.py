@@ -12,12 +12,13 @@ from tracetool.lines.scan.database import database_of
 
 # A line may also end in a CR, or with the JSON string that holds it.
 LINE_END = r'\s*(?:$|["\\])'
+# A frame has many cues for its number and its address, and these are made to end together.
+FRAME_MARKS, REST_OF_LINE = ("#", "0x"), r".*\n"
 
 
 class Scanner:
     def __init__(self, cues: list[str]) -> None:
-        patterns = [(cue[:-1] + LINE_END if cue.endswith("$") else cue).encode() for cue in cues]
-        self.database = database_of(patterns)
+        self.database = database_of([_pattern_of(cue).encode() for cue in cues])
         self.colour = re.compile(COLOUR.encode())
 
     def has_cue(self, block: bytes) -> bool:
@@ -45,11 +46,19 @@ class Scanner:
 
     def _plain(self, block: bytes) -> bytes:
         """The same lines without what can stand inside a cue: NULs, escapes and colours."""
+        if not block.endswith(b"\n"):
+            block += b"\n"
         if b"\0" in block:
             block = block.replace(b"\0", b"")
         if b"\\" in block:
             block = block.replace(b'\\"', b'"').replace(b"\\u001b", b"\x1b")
         return self.colour.sub(b"", block) if b"\x1b" in block else block
+
+
+def _pattern_of(cue: str) -> str:
+    if cue.endswith("$"):
+        return cue[:-1] + LINE_END
+    return cue + REST_OF_LINE if any(mark in cue for mark in FRAME_MARKS) else cue
 
 
 @cache

@@ -111,17 +111,16 @@ class Search:
         unknown: list[tuple[int, bytes]] = []
         while self.cues and len(unknown) < PROBED_LINES:
             number = self.cues.popleft()
-            if number < self.searched_until:
-                continue
             line = block.lines[number - block.first]
-            if news := self.news.search(line):
-                if unknown:  # Those may be bad news, after which good news counts.
-                    self.cues.appendleft(number)
-                    break
-                if self.news.is_wanted(number, news):
-                    self.wanted.append(Wanted(number, number, number))
-            elif not self.noise.find(line):
+            if number < self.searched_until or self.noise.find(line):
+                continue
+            if not (news := self.news.search(line)):
                 unknown.append((number, line))
+            elif unknown:  # Those may be bad news, after which good news counts.
+                self.cues.appendleft(number)
+                break
+            elif self.news.is_wanted(number, news):
+                self.wanted.append(Wanted(number, number, number))
         for found in self._probe(unknown) if unknown else ():
             above, below = found.reach
             self.wanted.append(Wanted(found.number, found.number - above, found.number + below))
