@@ -203,6 +203,12 @@ def test_a_saved_report_that_is_not_read_does_not_pass(command, form):
     assert b"--check cannot pass: <stdin>: it holds a saved report" in done.stderr
 
 
+def test_the_lines_that_a_saved_report_quotes_are_no_failures():
+    report = tracetool("parse", "--format", "json", LOGS / "torch" / "torchrun_raise.log").stdout
+    assert analyze(text=report.decode()).incidents == []
+    assert tracetool("parse", "--check", "-", input=report).returncode == 2
+
+
 def test_a_saved_report_that_is_sorted_or_cut_off_is_noticed():
     report = (LOGS.parent / "released" / "debaf8f" / "dump.json").read_text()
     for text in json.dumps(json.loads(report), sort_keys=True, indent=1), "hi\n" + report[:900]:

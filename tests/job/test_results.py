@@ -413,3 +413,125 @@ def test_a_data_race_fails_the_program_though_its_case_passes():
 
 def test_rays_word_that_the_job_succeeded_counts():
     assert report_of("step 435\nJob 'raysubmit_4120' succeeded\n").outcome == "finished"
+
+
+def output_of(folder, runner, source, *options):
+    (folder / "test_cart.py").write_text(source)
+    command = [sys.executable, "-m", runner, *options, "test_cart.py"]
+    return subprocess.run(
+        command, cwd=folder, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    ).stdout
+
+
+LOGS_AN_ERROR = """
+import logging, unittest
+class Cart(unittest.TestCase):
+    def test_total(self):
+        try:
+            1 / 0
+        except ZeroDivisionError:
+            logging.exception("no items")
+"""
+PRINTS_AN_ERROR = "def test_total():\n    print('\\nFatal error: no items')\n"
+EXPECTS_AN_ERROR = (
+    '"""\n>>> 1 / 0\nTraceback (most recent call last):\nZeroDivisionError: division by zero\n"""'
+)
+FAILS_AS_EXPECTED = """
+import pytest
+def test_empty(): pass
+@pytest.mark.xfail
+def test_total(): raise ValueError("no items")
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("unittest", LOGS_AN_ERROR),
+        ("pytest", LOGS_AN_ERROR, "-rA"),
+        ("pytest", LOGS_AN_ERROR, "-o", "log_cli=1"),
+        ("pytest", PRINTS_AN_ERROR, "-s"),
+        ("pytest", FAILS_AS_EXPECTED, "--xfail-tb"),
+        ("doctest", EXPECTS_AN_ERROR, "-v"),
+    ],
+)
+def test_a_green_suite_is_finished_whatever_its_tests_print(tmp_path, call):
+    report = report_of(output_of(tmp_path, *call))
+    assert (report.outcome, fatal(report)) == ("finished", set())
+
+
+def test_a_fault_in_a_plugin_fails_the_session_though_its_tests_passed(tmp_path):
+    (tmp_path / "conftest.py").write_text(
+        "def pytest_runtest_logfinish():\n    raise OSError('the disk is gone')\n"
+    )
+    report = report_of(output_of(tmp_path, "pytest", "def test_total(): pass"))
+    assert (report.outcome, primary(report).error.message) == ("failed", "the disk is gone")
+
+
+SESSION, PASSED = "===== test session starts =====\n", "===== 4 passed in 0.31s =====\n"
+
+
+@pytest.mark.parametrize(
+    "log",
+    [
+        f"{SESSION}FAIL Required test coverage of 90% not reached. Total coverage: 75%\n{PASSED}",
+        f"cart.cc:8:1: error: expected ';'\n{SESSION}{PASSED}",
+        f"{SESSION}Segmentation fault (core dumped)\nRan 3 tests in 0.002s\n\nOK\n",
+        f"{traceback('ValueError: no labels')}Ran 3 tests in 0.002s\n\nOK\n",
+    ],
+)
+def test_a_green_suite_excuses_only_what_its_tests_printed(log):
+    assert report_of(log).outcome == "failed"
+
+
+def test_a_case_is_survived_if_ctest_passes_its_program():
+    output = "[ RUN      ] Cart.Total\ncart.cc:8: Failure\nValue of: ok\n"
+    output += "[  FAILED  ] Cart.Total (0 ms)\n"
+    log = (
+        f"1/1 Test #1: cart .....***Failed    0.10 sec\n{output}\n    Start 1: cart\n"
+        "    Test #1: cart .....   Passed    0.10 sec\n\n"
+        "100% tests passed, 0 tests failed out of 1\n"
+    )
+    report = report_of(log)
+    assert (report.outcome, primary(report).effect) == ("finished", "survived")
+
+
+def test_a_parameter_may_hold_the_dash_of_pytests_summary(tmp_path):
+    source = (
+        "import pytest\n@pytest.mark.parametrize('a', ['x - y'])\ndef test_sum(a): assert not a"
+    )
+    report = report_of(output_of(tmp_path, "pytest", source))
+    assert [incident.test for incident in report.incidents] == ["test_sum[x - y]"]
+
+
+def test_rays_verdict_decides():
+    log = traceback("ValueError: no labels") + "again\nJob 'raysubmit_4120' succeeded\n"
+    assert report_of(log).outcome == "finished"
+    log = "step 3\nStatus message: Job entrypoint command failed with exit code 1, last logs:\n"
+    assert report_of(log).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["Could not open the file, exiting", "Invalid rate. Exiting.", "ERROR: no rate, exiting"],
+)
+def test_a_program_that_gives_up_after_a_complaint_has_failed(line):
+    assert report_of(f"start\n{line}\nbye\nsee you\n").outcome == "failed"
+
+
+def test_a_program_that_exits_when_done_has_not_failed():
+    assert report_of("start\nAll work is done, exiting\n").incidents == []
+
+
+def test_a_command_that_may_fail_is_survived():
+    log = f"+ python -c 'import x'\n{traceback('ImportError: x')}+ true\n"
+    assert primary(report_of(log)).effect == "survived"
+    assert """in step "python -c 'import x'":""" in invoke("parse", "-", text=log).output
+
+
+def test_what_fails_after_jenkins_interrupts_a_step_is_no_cause():
+    log = (
+        "[Pipeline] { (Test)\nAborted by admin\nSending interrupt signal to process\n"
+        f"{traceback('OSError: the pool is closed')}Finished: ABORTED\n"
+    )
+    assert report_of(log).outcome == "stopped"

@@ -17,15 +17,9 @@ from tracetool.known import FINGERPRINT
 from tracetool.lazy import regex
 from tracetool.model import FAILURES, Note
 from tracetool.pipeline import Analysis, Settings, named_notes
+from tracetool.readers.endings.own import begins_as_report
 from tracetool.report import Kind, Report, Source
 
-# A report without its white space: as we write it, or with its keys sorted.
-REPORT_START = regex(
-    r'\{"schema":\d|\{"excerpt":\[(?:\],"incidents"|\{"line":\d+,"path")'
-    r'|\{"incidents":\[(?:\{"(?:kind|culprit|caller)"|\],"(?:logs|notes|outcome|primary|schema)")'
-)
-# A log of one JSON object a line may have a `schema` key of its own.
-JSON_LINES = regex(r'\s*\{(?!.*"incidents").*\}\s*\n\s*\{')
 # The words of the notes on lost input, in a report that has no `losses`.
 LOSS = regex(
     r" was not read| only its start was read| holds a saved report| was read as plain text"
@@ -106,7 +100,7 @@ def _is_report(text: Text) -> bool:
     if not start:  # What `> shard.json` leaves of a job that was killed.
         return text.name.endswith(".json")
     is_cut_short = '{"schema":'.startswith(start)
-    return is_cut_short or bool(REPORT_START.match(start) and not JSON_LINES.match(text.head))
+    return is_cut_short or begins_as_report(text.head)
 
 
 def _job_of_log(text: Text) -> Job:

@@ -81,7 +81,7 @@ class Tests:
         # pytest's frames give only the function, and a dump below them the whole name.
         if own and self.last and self.last.test in _names(own):
             self.last.test = own
-        self.last = trace
+        self.last, trace.outer_test = trace, self.shown
         if (trace.kind == "signal" or trace.aborts) and not trace.facts.is_exit_report:
             self.crashed_cases[trace.process.origin] = test
             if self.death and self.shown:

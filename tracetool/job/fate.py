@@ -6,7 +6,7 @@ from tracetool.diagnose.errors import message_of, signal_of
 from tracetool.job.excerpt.ranking import ROUTINE_COUNT
 from tracetool.job.failures import Decision, Failure, Fate, Priority, Run
 from tracetool.job.priorities import begins_in, is_of_a_thread
-from tracetool.readers.events import Ending
+from tracetool.readers.events import Ending, Start
 
 # How much of a message another must quote. A shorter one may be in it by chance.
 MIN_QUOTED, MAX_QUOTED = 20, 100
@@ -22,6 +22,7 @@ class Sequel:
         # The status that `tracetool run` saw, and the hang that the job ended in.
         self.status, self.hang = status, hang
         self.verdicts = [ending for ending in run.endings if ending.covers_its_run]
+        self.passed_suites = range(0) if status else _lines_of_passed_suites(run)
         # For each rank, and under None for all, the line of the last failure that is no echo.
         self.last_cause: dict[int | None, int] = {}
         self.times_outlived: Counter[str] = Counter()
@@ -40,6 +41,8 @@ class Sequel:
             return Decision("is-only-a-warning", line)
         if failure.run.state == "passed" or failure.has_test_passed or self._blames_other(failure):
             return Decision("its-step-or-test-passed", line)
+        if line in self.passed_suites and (failure.is_caught or failure.basis == "line"):
+            return Decision("its-suite-passed", self.passed_suites.stop)
         later = (verdict for verdict in self.verdicts if verdict.first_line >= line)
         verdict = self.status or next(later, None)
         if verdict and verdict.is_success and not failure.is_dump:
@@ -67,6 +70,15 @@ class Sequel:
         origin = failure.incident.origin or ""
         failed = {verdict.origin for verdict in self.verdicts if verdict.origin}
         return bool(failed) and origin.startswith("#") and origin not in failed
+
+
+def _lines_of_passed_suites(run: Run) -> range:
+    """From the first suite's start to a runner's success, if no ending is against that."""
+    if not run.success or run.success.reporter != "runner" or run.bad_endings:
+        return range(0)
+    starts = [start for start in run.events if isinstance(start, Start)]
+    first = next((start.first_line for start in starts if start.reporter == "runner"), 0)
+    return range(first, run.success.first_line)
 
 
 def precedes_hang(failure: Failure, hang: Failure) -> bool:

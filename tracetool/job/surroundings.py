@@ -19,6 +19,8 @@ MIN_PROGRESS, MIN_OUTPUT = 3, 30
 ENOUGH_WORK = 200
 # NumPy prints this traceback itself, and leaves it to the importer whether to fail.
 PRINTED_ONLY = "_ARRAY_API not found"
+# What `set -x` echoes for the right side of `command || true`.
+OR_TRUE = ("+ true", "+ :")
 # A logger in such a file prints no Python traceback.
 NATIVE_SOURCES = (".cc", ".cpp", ".cu", ".h")
 
@@ -61,4 +63,5 @@ def _work_after(failure: Failure, lines: list[Line]) -> Work:
     is_logged = bool(failure.logged_as) and len(logged.intersection(progress)) >= MIN_PROGRESS
     has_progress = len(progress) >= MIN_PROGRESS
     has_gone_on = has_progress or len(said) >= MIN_OUTPUT
-    return Work(said[0].number if said else None, has_progress, has_gone_on, is_long or is_logged)
+    is_proven = is_long or is_logged or any(line.text in OR_TRUE for line in lines[:1])
+    return Work(said[0].number if said else None, has_progress, has_gone_on, is_proven)

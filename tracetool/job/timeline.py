@@ -71,7 +71,7 @@ class Timeline:
             read_surroundings(failure, self.between)
             incident = failure.incident
             names = {incident.origin, None if incident.facts.fails_at_exit else incident.test}
-            failure.has_test_passed = not names.isdisjoint(joiner.tests.passed)
+            failure.has_test_passed = bool({*names, failure.trace.outer_test} & joiner.tests.passed)
 
     def between(self, first: int, last: int) -> list[Line]:
         """The plain lines with these numbers and those between them."""

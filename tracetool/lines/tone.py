@@ -100,10 +100,10 @@ FATAL = Sieved(
     r"|the following arguments are required|one of the arguments )"
     r"|Error: (?:No such (?:option|command)|Got unexpected extra arg|Missing (?:option|argument) '"
     r"|Invalid value for ')"
-    r"|(?i:\W*(?:\w+ )?fatal (?:\w+ )?error(?: ?[:!]|\W*$)"
-    r"|.*(?:\berror|cannot|can't|unable to|failed|not found).*[.,;!-] +"
-    r"(?:stopping|exiting|aborting|terminating|quitting)\W*$)"
+    r"|(?i:\W*(?:\w+ )?fatal (?:\w+ )?error(?: ?[:!]|\W*$))"
 )
+# After a word of trouble, these are fatal.
+GIVING_UP = regex(r"(?i)[.,;!-] +(?:stopping|exiting|aborting|terminating|quitting)\W*$")
 # Where compilers and linters put it.
 LOCATION = regex(
     r"\s*(?:--> |(?P<kotlin>e): (?:file://)?)?(?P<file>(?:[A-Z]:[^:(]+|[^\s:(]+)\.\w+)(?::\[?|\()"
@@ -159,6 +159,8 @@ def _tone_with_level(line: Line) -> Tone:
     if level == "fatal":
         return Tone.FATAL if tone >= Tone.TROUBLE else tone
     if level == "error" or line.is_marked or "##[error]" in line.prefix:
+        if GIVING_UP.search(line.text[:TONE_COLUMNS]):
+            return Tone.FATAL
         return tone if tone in (Tone.PROGRESS, Tone.WARNING, Tone.FATAL) else Tone.ERROR
     return tone
 
@@ -191,7 +193,8 @@ def _tone_of_words(text: str) -> Tone:
         return Tone.WARNING
     if SELDOM_FATAL.match(claimed):
         return Tone.TROUBLE
-    if FATAL.match(claimed):
+    gives_up = GIVING_UP.search(claimed) and (FAILURE.search(claimed) or TROUBLE.search(claimed))
+    if gives_up or FATAL.match(claimed):
         return Tone.FATAL
     if ERROR.search(claimed):
         return Tone.ERROR

@@ -73,6 +73,8 @@ class Trace(Event):
     # Its message ends as one does that goes on with a traceback.
     leads_on: bool = False
     test: str | None = None
+    # The runner's test in whose output it stands, which may be a program with tests of its own.
+    outer_test: str | None = None
     chain: list[Error] = []
 
 

@@ -12,12 +12,14 @@ from tracetool.lines.grammar.line_patterns import Grammar
 from tracetool.lines.line import Line
 from tracetool.lines.repair.marks import CONTROL
 from tracetool.lines.scan.counting import Repeats
+from tracetool.readers.endings.own import UNREAD_REPORT, begins_as_report
 from tracetool.readers.events import Event, Trace
 
 Events = Iterator[Event | Line]
 
 JUNIT = regex(r"(?s)\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<testsuites?[\s>]")
 IPS = regex(r'\s*\{".*"bug_type" ?: ?"\d+".*\}\s*\n\{')
+NO_INCIDENTS = regex(r'"incidents": ?\[\]')
 FLIGHT_RECORDER = regex(r'(?s)\s*\{.*"(?:pg_config"|entries": ?\[)')
 
 
@@ -30,6 +32,10 @@ def read_structured(
     """The file's events, or None if it is of no such format and is still there to be read."""
     if not text.is_pickle and not text.head.lstrip().startswith(("<", "{")):
         return None
+    # The lines that a report quotes would be taken for new failures.
+    if begins_as_report(text.head) and not NO_INCIDENTS.search(text.head):
+        text.notes.add(UNREAD_REPORT)
+        return iter(())
     if JUNIT.match(text.head):
         from tracetool.readers.test_runners.junit import read_junit
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from tracetool.lazy import regex
 from tracetool.lines.grammar.line_patterns import LineKind, LinePattern
 from tracetool.model import Note
 from tracetool.readers.cursor import Lines
@@ -60,6 +61,21 @@ REPORTED_FAILURE = LinePattern(
 )
 # How far below a JSON report's key the next may stand.
 KEY_GAP = 3
+# A report without its white space: as we write it, or with its keys sorted.
+REPORT_START = regex(
+    r'\{"schema":\d|\{"excerpt":\[(?:\],"incidents"|\{"line":\d+,"path")'
+    r'|\{"incidents":\[(?:\{"(?:kind|culprit|caller)"|\],"(?:logs|notes|outcome|primary|schema)")'
+)
+# A log of one JSON object a line may have a `schema` key of its own.
+JSON_LINES = regex(r'\s*\{(?!.*"incidents").*\}\s*\n\s*\{')
+UNREAD_REPORT = Note(
+    "it holds a saved report, which only `tracetool group` reads, from a file of its own",
+    is_loss=True,
+)
+
+
+def begins_as_report(head: str) -> bool:
+    return bool(REPORT_START.match("".join(head.split())) and not JSON_LINES.match(head))
 
 
 def read_death(lines: Lines) -> Iterator[Event]:
@@ -103,8 +119,7 @@ def read_note(lines: Lines) -> Iterator[Event]:
 def read_report(lines: Lines) -> Iterator[Event]:
     texts = [lines.line.text, *(line.text for line in lines.following(KEY_GAP))]
     if any('"title":' in text or '"last_line":' in text for text in texts):
-        text = "it holds a saved report, which only `tracetool group` reads, from a file of its own"
-        yield Remark(Note(text, is_loss=True))
+        yield Remark(UNREAD_REPORT)
 
 
 def read_reported_failure(lines: Lines) -> Iterator[Event]:

@@ -97,7 +97,8 @@ RAISE = regex(
     r"""raise (?P<type>[\w.]*(?:Error|Exception))\b(?:\(["'](?P<message>[^"']*)["']\)$)?"""
 )
 # Python prints the frames of an uncaught error down to one of these. A syntax error has none.
-ENTRY_POINTS = ("<module>", "_run_module_as_main", None)
+# pytest prints the error that ends its own session from `wrap_session`.
+ENTRY_POINTS = ("<module>", "_run_module_as_main", None, "wrap_session")
 # Hydra trims the traceback of an uncaught error, and names this variable just below it.
 TRIMMED = "HYDRA_FULL_ERROR"
 

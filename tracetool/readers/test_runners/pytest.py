@@ -30,6 +30,9 @@ SECTION = LinePattern(
     r"=+«== (?:FAILURES|ERRORS|warnings summary|short test summary info) =»+|-*«-- Captured »",
     example="=========== FAILURES ===========",
 )
+EXPECTED_FAILURES = LinePattern(
+    LineKind.LINE, r"=+«== XFAILURES =»+", example="=========== XFAILURES ==========="
+)
 FRAME = LinePattern(
     LineKind.LOOSE_FRAME,
     r"(?<!\S)(?P<file>\S+‹\.py:›)(?P<line>\d{1,9}):(?= in \S+$| [A-Z]\w+$| ?$)",
@@ -42,7 +45,8 @@ DEFINITION = LinePattern(
 )
 RESULT = LinePattern(
     LineKind.LINE,
-    r"(?:\[ *\d+%\] )?(?:«FAILED »|«ERROR (?=\S+\.py::)»)(?P<test>\S+\.(?:py|rst|txt|md)::.*?)"
+    r"(?:\[ *\d+%\] )?(?:«FAILED »|«ERROR (?=\S+\.py::)»)"
+    r"(?P<test>\S+\.(?:py|rst|txt|md)::(?:[^\s\[]*+\[.{0,500}?\](?= - |$)|.*?))"
     r"(?: - (?P<message>.*))?$|«worker 'gw»\d+' crashed while running '(?P<crashed>.*)'",
     example="FAILED tests/test_model.py::test_accuracy - assert 0.71 > 0.9",
 )
@@ -145,6 +149,16 @@ def read_section(lines: Lines) -> Iterator[Event]:
         yield TestStart(None)
 
 
+def read_expected_failures(lines: Lines) -> Iterator[Event]:
+    """The section is taken whole, since its tracebacks are no failures."""
+    lines.take_first()
+    for line in lines.ahead():
+        if line.text.startswith("===") or line.pattern is TOTALS:
+            break
+        lines.take()
+    yield TestStart(None)
+
+
 def read_result(lines: Lines) -> Iterator[Event]:
     match = lines.take_first()
     message = "its worker crashed" if match["crashed"] else match["message"]
@@ -159,6 +173,7 @@ READERS = {
     TEST: read_failure,
     FRAME: read_failure,
     SECTION: read_section,
+    EXPECTED_FAILURES: read_expected_failures,
     RESULT: read_result,
     VERBOSE_RESULT: read_verbose_result,
     TOTALS: read_totals,

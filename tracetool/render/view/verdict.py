@@ -12,6 +12,7 @@ MAX_FOLLOWING, MAX_RANK_ROWS = 3, 8
 TITLE_WIDTH, STEP_WIDTH, QUOTE_WIDTH = 70, 50, 200
 # In seconds. A shorter time is not worth a word.
 MIN_DURATION, MIN_SILENCE = 600, 600
+QUOTED_WHOLE = regex(r"^'([^']*)'$")
 PROGRAM_FOLDER = regex(r"^/\S*/")
 RANK_HEADINGS = ("ranks", "group", "last collective", "called at", "ending")
 
@@ -51,7 +52,7 @@ def lead(failure: Failure, is_alone: bool) -> str:
 
 
 def _step_in_short(name: str) -> str:
-    return clip(PROGRAM_FOLDER.sub("", name.strip("'")), STEP_WIDTH)
+    return clip(PROGRAM_FOLDER.sub("", QUOTED_WHOLE.sub(r"\1", name)), STEP_WIDTH)
 
 
 def ending(outcome: Outcome, failures: list[Failure]) -> str:
