@@ -109,13 +109,7 @@ class Merged:
         """An inner error is better. So is a worker's death, of which the first is a symptom."""
         if trace.link is Link.CHAINED:
             return bool(trace.error and trace.error.signal)
-        is_inside = trace.link is Link.NESTED or (
-            trace.link is Link.TRACEBACK and self.last.leads_on
-        )
-        is_better = (
-            self.whole.is_generic and not trace.is_generic and not trace.facts.is_exit_report
-        )
-        return is_inside or (is_better and bool(trace.error and trace.error.message))
+        return trace.link is Link.NESTED or (trace.link is Link.TRACEBACK and self.last.leads_on)
 
     def _replace_error(self, trace: Trace) -> None:
         whole = self.whole

@@ -19,7 +19,7 @@ from tracetool.readers.generic.last_words import LAST_WORDS
 from tracetool.stamp import DAY_SECONDS
 
 # A run's first lines are its start-up. A few of them, printed again, show a new run.
-START_UP_LINES, MIN_REPEATED, MIN_LOGGED_START_UP = 60, 2, 4
+START_UP_LINES, MIN_REPEATED = 60, 2
 # A shorter line may recur by chance.
 MIN_LENGTH = 12
 # No process stays silent this long after a failure, and then logs as if nothing had happened.
@@ -91,7 +91,7 @@ def _empty_runs(timeline: Timeline) -> list[Run]:
             runs.append(Run(timeline.path, Decision("step-ended", entry.last_line + 1), step))
             gap = Gap(gap.start_ups, gap.has_launcher)
         elif entry and not isinstance(entry, Start) and not step:
-            if not gap.start_up:
+            if not gap.failed_at:
                 _learn_start_up(gap, _work_in(timeline, runs[-1].start.line, end))
             _remember(gap, entry)
     return runs
@@ -108,10 +108,6 @@ def _is_landmark(entry: Entry) -> bool:
 
 
 def _learn_start_up(gap: Gap, lines: list[Line]) -> None:
-    """Below a failure the lines may be each rank's teardown, unless a logger printed several."""
-    if gap.failed_at:
-        lines = [line for line in lines if line.stamp]
-        lines = lines if len(lines) >= MIN_LOGGED_START_UP else []
     gap.start_up = Counter(map(_wording, lines[:START_UP_LINES]))
     # A line that came twice is a loop's, or every rank's.
     gap.start_ups |= {wording for wording, count in gap.start_up.items() if count == 1}

@@ -3,7 +3,6 @@
 from operator import attrgetter
 
 from tracetool.lazy import regex
-from tracetool.lines.grammar.line_patterns import LineKind
 from tracetool.lines.line import Label, Line, text_of
 from tracetool.model import Process
 
@@ -43,9 +42,6 @@ class Origins:
                 self.leading = line.labels
             elif line.labels != last.labels:
                 line.labels = _outer(self.leading) + line.labels if line.labels else last.labels
-            if not line.text.strip() and line.labels == last.labels[: len(line.labels)]:
-                line.process = last.process
-                continue
             if line.labels or self.messages:
                 line.process = self._continued(line) or self._named(line.labels)
             self.last = line
@@ -58,8 +54,6 @@ class Origins:
             if line.entry or labels[-1].kind == "service":
                 self.messages[labels[:-1]] = line, MESSAGE_LINES
             return None
-        if line.pattern and line.pattern.kind is LineKind.ASIDE:
-            return None  # A scheduler's or a driver's line may stand inside the message.
         first, left = self.messages.pop(labels, (None, 0))
         if not first or not left:
             return None

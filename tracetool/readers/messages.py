@@ -92,8 +92,6 @@ def _lines_below(lines: Lines, text: str, patience: int) -> tuple[list[Line], in
             return below, sure, line
         if line.entry not in (None, first.entry) or len(below) - sure > patience:
             break
-        if line.labels and line.prefix and not first.prefix:
-            break  # Only a message's first line has the label, so this begins the next.
         if line.pattern and line.pattern.kind is LineKind.ASIDE:
             continue
         after_blank = len(below) > sure
