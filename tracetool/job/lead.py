@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 
-from tracetool.diagnose.errors import message_of
 from tracetool.job.failures import Failure, Priority, Run
 from tracetool.job.priorities import is_of_a_thread
 from tracetool.job.ranks import most_telling
@@ -56,11 +55,7 @@ def _of_first_test_or_step(failures: list[Failure]) -> list[Failure]:
 def _first_of_best(failures: list[Failure]) -> Failure:
     priority = min(failure.priority for failure in failures)
     best = most_telling([failure for failure in failures if failure.priority is priority])
-    first = _earliest(best)
-    # A bug report often shows an error, and then the same under a debugger.
-    same = (other for other in best if message_of(other.incident) == message_of(first.incident))
-    traced = (other for other in same if other.incident.stacks and other.origins == first.origins)
-    return first if first.incident.stacks else next(traced, first)
+    return _earliest(best)
 
 
 def _came_first(stop: Failure, failure: Failure) -> bool:
