@@ -295,7 +295,7 @@ class Facts(Struct):
     is_uncaught: bool = False
     # A checker goes on after such a report, unless it was told not to.
     is_recoverable: bool = False
-    # It goes on too, but the program then exits with a status other than 0.
+    # The program exits with a status other than 0, even if the test passes, now or in a repeat.
     fails_at_exit: bool = False
     # It may be no failure: a plain line, or the record of a collective that may have completed.
     is_unconfirmed: bool = False

@@ -475,12 +475,26 @@ SESSION, PASSED = "===== test session starts =====\n", "===== 4 passed in 0.31s 
     "log",
     [
         f"{SESSION}FAIL Required test coverage of 90% not reached. Total coverage: 75%\n{PASSED}",
+        f"{SESSION}Tests pass, but maximum allowed warnings exceeded: 1 > 0\n{PASSED}",
+        f"{SESSION}!!!!!!!! session-timeout: 1.0 sec exceeded !!!!!!!!\n{PASSED}",
         f"cart.cc:8:1: error: expected ';'\n{SESSION}{PASSED}",
         f"{SESSION}Segmentation fault (core dumped)\nRan 3 tests in 0.002s\n\nOK\n",
         f"{traceback('ValueError: no labels')}Ran 3 tests in 0.002s\n\nOK\n",
     ],
 )
 def test_a_green_suite_excuses_only_what_its_tests_printed(log):
+    assert report_of(log).outcome == "failed"
+
+
+def test_a_complaint_below_a_green_suite_leaves_the_outcome_open():
+    log = f"{SESSION}{PASSED}Coverage failure: total of 57 is less than fail-under=95\n"
+    assert report_of(log).outcome == "unknown"
+
+
+def test_a_case_that_passes_when_googletest_repeats_it_has_still_failed():
+    run = "[ RUN      ] Cart.Total\n"
+    log = f"{run}cart.cc:8: Failure\nValue of: ok\n[  FAILED  ] Cart.Total (0 ms)\n"
+    log += f"{run}[       OK ] Cart.Total (0 ms)\n[  PASSED  ] 1 test.\n"
     assert report_of(log).outcome == "failed"
 
 

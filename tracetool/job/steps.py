@@ -92,5 +92,5 @@ def final_success(stretch: Stretch) -> Ending | None:
     # A build runs commands of its own as it tidies up.
     if success.reporter == "runner":
         starts += [line.number for line in below if ECHOED_COMMAND.match(line.text)]
-    goes_on = any(tone_of(line) in (Tone.PROGRESS, Tone.ERROR, Tone.FATAL) for line in below)
+    goes_on = any(tone is Tone.PROGRESS or tone >= Tone.FAILURE for tone in map(tone_of, below))
     return None if goes_on or max(starts, default=0) > success.last_line else success

@@ -68,7 +68,7 @@ class Trace(Event):
     facts: Facts = field(default_factory=Facts)
     # SIGABRT follows such an error.
     aborts: bool = False
-    # Its error only says that something failed, and gives way to any other.
+    # Its error only says that something failed.
     is_generic: bool = False
     # Its message ends as one does that goes on with a traceback.
     leads_on: bool = False

@@ -151,7 +151,8 @@ def read_failure(lines: Lines) -> Iterator[Event]:
     said = match.groupdict().get("message", "")
     message = f"{said}\n{take_explanation(lines)}".strip() or read_message(lines, None)
     error = Error("Failure", message, file=match["file"], line=number_of(match["line"]))
-    failure = Trace(RUNNER, "exception", error, facts=Facts(is_test_result=True), test=test)
+    facts = Facts(is_test_result=True, fails_at_exit=True)
+    failure = Trace(RUNNER, "exception", error, facts=facts, test=test)
     if thrown := THROWN.match(message or ""):
         error.type, error.message = "C++ exception", thrown["gtest"] or thrown["catch"]
     elif is_catch and (signal := SIGNAL.search(message or "")):
