@@ -209,6 +209,11 @@ def test_the_lines_that_a_saved_report_quotes_are_no_failures():
     assert tracetool("parse", "--check", "-", input=report).returncode == 2
 
 
+def test_an_export_with_a_schema_of_its_own_is_read():
+    export = json.dumps({"schema": 1, "logs": [{"message": "Segmentation fault"}]}, indent=1)
+    assert analyze(text=export).outcome == "failed"
+
+
 def test_a_saved_report_that_is_sorted_or_cut_off_is_noticed():
     report = (LOGS.parent / "released" / "debaf8f" / "dump.json").read_text()
     for text in json.dumps(json.loads(report), sort_keys=True, indent=1), "hi\n" + report[:900]:

@@ -1,4 +1,4 @@
-"""Files that hold data and no log: JUnit XML, macOS's `.ips` and PyTorch's flight recorder."""
+"""Files that hold no log: JUnit XML, macOS's `.ips`, PyTorch's flight recorder and our reports."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -19,7 +19,7 @@ Events = Iterator[Event | Line]
 
 JUNIT = regex(r"(?s)\s*(?:<\?.*?\?>\s*|<!--.*?-->\s*)*+<testsuites?[\s>]")
 IPS = regex(r'\s*\{".*"bug_type" ?: ?"\d+".*\}\s*\n\{')
-NO_INCIDENTS = regex(r'"incidents": ?\[\]')
+FIRST_INCIDENT = regex(r'"incidents": ?\[\s*\{')
 FLIGHT_RECORDER = regex(r'(?s)\s*\{.*"(?:pg_config"|entries": ?\[)')
 
 
@@ -33,7 +33,7 @@ def read_structured(
     if not text.is_pickle and not text.head.lstrip().startswith(("<", "{")):
         return None
     # The lines that a report quotes would be taken for new failures.
-    if begins_as_report(text.head) and not NO_INCIDENTS.search(text.head):
+    if begins_as_report(text.head) and FIRST_INCIDENT.search(text.head):
         text.notes.add(UNREAD_REPORT)
         return iter(())
     if JUNIT.match(text.head):
